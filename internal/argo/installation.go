@@ -1,0 +1,57 @@
+package argo
+
+import "strings"
+
+// The names of Argo CD's ConfigMaps and Secrets.
+const (
+	SettingsConfigMap   = "argocd-cm"
+	ParamsConfigMap     = "argocd-cmd-params-cm"
+	RBACConfigMap       = "argocd-rbac-cm"
+	KnownHostsConfigMap = "argocd-ssh-known-hosts-cm"
+	TLSCertsConfigMap   = "argocd-tls-certs-cm"
+	MainSecret          = "argocd-secret"
+
+	// SecretTypeLabel marks a Secret as repository, repo-creds or cluster.
+	SecretTypeLabel = "argocd.argoproj.io/secret-type"
+	// PartOfLabel, with the value "argocd", lets settings refer to a Secret.
+	PartOfLabel = "app.kubernetes.io/part-of"
+)
+
+// An Installation is the ConfigMaps and Secrets of the control namespace at one moment. It never changes, so
+// whoever derives something from it can keep that until the pointer is another.
+type Installation struct {
+	Namespace  string
+	ConfigMaps map[string]Config // by name
+	Secrets    map[string]Config // by name, with their values decoded
+}
+
+// A Config is a ConfigMap or a Secret.
+type Config struct {
+	Name        string
+	Labels      map[string]string
+	Annotations map[string]string
+	Data        map[string]string
+}
+
+// Setting returns one key of argocd-cm.
+func (in *Installation) Setting(key string) string { return in.ConfigMaps[SettingsConfigMap].Data[key] }
+
+// Param returns one key of argocd-cmd-params-cm.
+func (in *Installation) Param(key string) string { return in.ConfigMaps[ParamsConfigMap].Data[key] }
+
+// Resolve follows a setting of the form $key or $secret:key, and reports whether it led to a value.
+// Any other setting is its own value.
+func (in *Installation) Resolve(setting string) (string, bool) {
+	key, isReference := strings.CutPrefix(setting, "$")
+	if !isReference {
+		return setting, true
+	}
+	secret := in.Secrets[MainSecret]
+	if name, rest, named := strings.Cut(key, ":"); named {
+		if secret, key = in.Secrets[name], rest; secret.Labels[PartOfLabel] != "argocd" {
+			return "", false
+		}
+	}
+	value, ok := secret.Data[key]
+	return strings.TrimSpace(value), ok
+}

@@ -1,0 +1,46 @@
+package manifest
+
+import (
+	"strconv"
+	"strings"
+)
+
+// A Path leads from the root of an object to one of its values.
+type Path []Step
+
+// A Step enters a map by Field, or a list by Index.
+type Step struct {
+	Field  string
+	InList bool
+	Index  int
+	// Label names a list item for people, such as "web", "port=53,protocol=UDP" or "MODE#2".
+	Label string
+}
+
+// Field returns a new path that goes on into a map.
+func (p Path) Field(name string) Path { return append(p[:len(p):len(p)], Step{Field: name}) }
+
+// Item returns a new path that goes on into a list. The label may be empty.
+func (p Path) Item(index int, label string) Path {
+	return append(p[:len(p):len(p)], Step{InList: true, Index: index, Label: label})
+}
+
+// String returns the path as messages show it: spec.containers[web].env[MODE#2].value.
+func (p Path) String() string {
+	var b strings.Builder
+	for i, step := range p {
+		switch {
+		case step.InList && step.Label != "":
+			b.WriteString("[" + step.Label + "]")
+		case step.InList:
+			b.WriteString("[" + strconv.Itoa(step.Index) + "]")
+		case step.Field == "" || strings.ContainsAny(step.Field, ".[] \n"):
+			b.WriteString("[" + strconv.Quote(step.Field) + "]")
+		case i > 0:
+			b.WriteString("." + step.Field)
+		default:
+			b.WriteString(step.Field)
+		}
+	}
+	return b.String()
+}
