@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 )
@@ -36,8 +37,48 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Fault returns an error about one field of the manifest, or about all of it if path is empty.
 func (m Manifest) Fault(path Path, err error) *Error {
+	name := cmp.Or(m.Object.Name(), m.Object.String("metadata", "generateName"))
 	return &Error{
-		File: m.Origin.File, Line: m.Origin.Line, Path: path, Err: err,
-		Object: strings.TrimSpace(m.Object.Kind() + " " + m.Object.Name()),
+		File: m.Origin.File, Line: m.Line(path), Path: path, Err: err,
+		Object: strings.TrimSpace(m.Object.Kind() + " " + name),
 	}
+}
+
+// Split returns the single faults in an error that errors.Join made, however deeply. It returns none for nil.
+func Split(err error) []error {
+	if err == nil {
+		return nil
+	}
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || !strings.Contains(err.Error(), "\n") && len(joined.Unwrap()) > 1 { // fmt.Errorf with several %w
+		return []error{err}
+	}
+	var faults []error
+	for _, part := range joined.Unwrap() {
+		faults = append(faults, Split(part)...)
+	}
+	return faults
+}
+
+// Summary joins faults into a message of at most limit bytes, one fault a line: as many whole ones as fit, then
+// "and N more". Repeats are dropped. Only a first fault that is too long by itself is cut.
+func Summary[E error](limit int, errs ...E) string {
+	var lines []string
+	seen := map[string]bool{}
+	for _, err := range errs {
+		for _, fault := range Split(err) {
+			if line := fault.Error(); !seen[line] {
+				lines, seen[line] = append(lines, line), true
+			}
+		}
+	}
+	if all := strings.Join(lines, "\n"); len(all) <= limit || len(lines) < 2 {
+		return shorten(all, limit)
+	}
+	more := func(shown int) string { return "\nand " + strconv.Itoa(len(lines)-shown) + " more" }
+	message, shown := shorten(lines[0], limit-len(more(1))), 1
+	for ; shown < len(lines)-1 && len(message)+1+len(lines[shown])+len(more(shown+1)) <= limit; shown++ {
+		message += "\n" + lines[shown]
+	}
+	return message + more(shown)
 }

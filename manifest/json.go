@@ -97,5 +97,5 @@ func readNumber(text string) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a number of %d characters is out of range", len(text))
 	}
-	return f, nil
+	return asJSON(f)
 }

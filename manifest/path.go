@@ -17,6 +17,15 @@ type Step struct {
 	Label string
 }
 
+// Fields returns the path through a chain of map keys.
+func Fields(names ...string) Path {
+	path := make(Path, len(names))
+	for i, name := range names {
+		path[i].Field = name
+	}
+	return path
+}
+
 // Field returns a new path that goes on into a map.
 func (p Path) Field(name string) Path { return append(p[:len(p):len(p)], Step{Field: name}) }
 
