@@ -45,6 +45,9 @@ type Application struct {
 	Spec       Spec       `json:"spec"`
 	Operation  *Operation `json:"operation,omitzero"`
 	Status     Status     `json:"status,omitzero"`
+
+	// Stored is set on an Application that DecodeApplication has read.
+	Stored Stored `json:"-"`
 }
 
 // InstanceName is the name by which objects are tracked to the Application.

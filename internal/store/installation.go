@@ -1,0 +1,90 @@
+package store
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/kube"
+)
+
+// helmReleaseType marks the Secrets in which Helm keeps its releases. They are large, and no settings.
+const helmReleaseType = "helm.sh/release.v1"
+
+// Installation returns the current settings and Secrets.
+func (s *Store) Installation() *argo.Installation { return s.installation.Load() }
+
+// OnInstallation calls changed with the current settings and Secrets, and again whenever they change.
+func (s *Store) OnInstallation(changed func(*argo.Installation)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.subscribers = append(s.subscribers, changed)
+	changed(s.Installation())
+}
+
+// followInstallation publishes a snapshot now, and one after each burst of changes.
+func (s *Store) followInstallation(ctx context.Context) {
+	dirty := make(chan struct{}, 1)
+	mark := func(_, _ *argo.Config) {
+		select {
+		case dirty <- struct{}{}:
+		default:
+		}
+	}
+	s.configMaps.Subscribe(mark)
+	s.secrets.Subscribe(mark)
+	s.publish()
+	go func() {
+		for {
+			select {
+			case <-dirty:
+				s.publish()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+}
+
+func (s *Store) publish() {
+	in := &argo.Installation{Namespace: s.Namespace, ConfigMaps: byName(s.configMaps), Secrets: byName(s.secrets)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if reflect.DeepEqual(in, s.Installation()) {
+		return
+	}
+	s.installation.Store(in)
+	for _, changed := range s.subscribers {
+		changed(in)
+	}
+}
+
+func byName(m *Mirror[argo.Config]) map[string]argo.Config {
+	configs := map[string]argo.Config{}
+	for _, config := range m.All() {
+		configs[config.Name] = *config
+	}
+	return configs
+}
+
+// decodeConfig reads a ConfigMap, whose values are strings, or a Secret, whose values are bytes in base64.
+func decodeConfig[V string | []byte](data []byte) (*argo.Config, error) {
+	var stored struct {
+		Meta kube.Header  `json:"metadata"`
+		Type string       `json:"type"`
+		Data map[string]V `json:"data"`
+	}
+	if err := json.Unmarshal(data, &stored); err != nil || stored.Type == helmReleaseType {
+		return nil, err
+	}
+	config := &argo.Config{
+		Name: stored.Meta.Name, Labels: stored.Meta.Labels, Annotations: stored.Meta.Annotations,
+		Data: make(map[string]string, len(stored.Data)),
+	}
+	for key, value := range stored.Data {
+		config.Data[key] = string(value)
+	}
+	return config, nil
+}
