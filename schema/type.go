@@ -1,5 +1,8 @@
 // Package schema reads what a cluster's OpenAPI says of each kind: its fields, list keys and defaults.
 // It checks manifests against that. No schema is compiled in.
+//
+// A [Catalog] reads types from a cluster, a [Snapshot] from a file that a Catalog saved, and [FromCRD] from a CRD that
+// is not installed yet. [Check] finds the faults that the API server would refuse, each with its file, line and field.
 package schema
 
 // A Kind is the JSON type of a value.
@@ -28,6 +31,8 @@ type Type struct {
 	// Default is what the schema says an absent value becomes, or nil.
 	Default  any
 	Nullable bool
+	// Custom is set on the types that a CRD declares. The server stores their values as given, and enforces Required.
+	Custom bool
 
 	Fields   map[string]*Type // the declared fields of an Object
 	Required []string
