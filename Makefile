@@ -14,4 +14,4 @@ lint:
 
 # The tests and the demo make this target themselves.
 sandbox:
-	@go -C sandbox build -o ../bin/sandbox .
+	@sandbox/build.sh
