@@ -1,6 +1,6 @@
-.PHONY: build test lint demo sandbox
+.PHONY: build test lint vet demo sandbox
 
-GOLANGCI_LINT ?= golangci-lint
+MODULES := . sandbox
 
 build:
 	go build -o bin/plumb ./cmd/plumb
@@ -9,9 +9,18 @@ test: sandbox
 	go test -timeout 20m ./...
 
 lint:
-	$(GOLANGCI_LINT) run --allow-serial-runners ./...
-	cd sandbox && $(GOLANGCI_LINT) run --allow-serial-runners ./...
+	for module in $(MODULES); do (cd $$module && golangci-lint run --allow-serial-runners ./...) || exit; done
 
-# The tests and the demo make this target themselves.
+vet:
+	for module in $(MODULES); do go -C $$module vet ./... || exit; done
+
+# DEMO_FLAGS=--once ends the demo when it has shown everything.
+demo: sandbox
+	@echo "Building Plumb and the demo. The first time, this takes a few minutes."
+	@$(MAKE) --silent build
+	@go build -o bin/demo ./internal/demo
+	@exec bin/demo $(DEMO_FLAGS)
+
+# The cluster that the tests and the demo run against.
 sandbox:
 	@sandbox/build.sh
