@@ -1,0 +1,1 @@
+newCheckout: false

@@ -1,0 +1,6 @@
+resources:
+  - deployment.yaml
+configMapGenerator:
+  - name: api
+    literals:
+      - LOG_LEVEL=debug

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: settings
+data:
+  settings.yaml: |
+    {{- toYaml .Values.settings | nindent 4 }}

@@ -1,0 +1,2 @@
+# Free-form: the Application gives these in helm.valuesObject.
+settings: {}
