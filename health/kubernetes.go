@@ -6,31 +6,33 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/plumbcd/plumb/manifest"
 )
 
-func builtIn(kind schema.GroupKind) func(manifest.Object) Result {
-	if rule := kubernetes[kind]; rule != nil {
-		return rule
+func kubernetesRules() table {
+	return table{
+		"/Pod":                                 pod,
+		"/Service":                             service,
+		"/PersistentVolumeClaim":               claim,
+		"apps/Deployment":                      deployment,
+		"apps/StatefulSet":                     statefulSet,
+		"apps/DaemonSet":                       daemonSet,
+		"apps/ReplicaSet":                      replicaSet,
+		"batch/Job":                            job,
+		"batch/CronJob":                        cronJob,
+		"networking.k8s.io,extensions/Ingress": loadBalancer,
+		"autoscaling/HorizontalPodAutoscaler":  autoscaler,
+		"apiregistration.k8s.io/APIService": first(
+			when(Healthy, "Available=True"), when(Progressing, "Available=*"), waiting),
+		// A budget that allows no disruption is doing its job.
+		"policy/PodDisruptionBudget": first(
+			when(Degraded, "DisruptionAllowed=False/SyncFailed"), when(Healthy, "DisruptionAllowed=*"),
+			fieldIs(Healthy, "status.observedGeneration", "*"), waiting),
+		"apiextensions.k8s.io/CustomResourceDefinition": first(
+			when(Progressing, "Terminating=True"), when(Degraded, "NamesAccepted=False", "NonStructuralSchema=True"),
+			when(Healthy, "Established=True"), when(Progressing, "Established=False/Installing"),
+			when(Degraded, "Established=False"), waiting),
 	}
-	return func(manifest.Object) Result { return Result{} }
-}
-
-var kubernetes = map[schema.GroupKind]func(manifest.Object) Result{
-	{Kind: "Pod"}:                                           pod,
-	{Kind: "Service"}:                                       service,
-	{Kind: "PersistentVolumeClaim"}:                         claim,
-	{Group: "apps", Kind: "Deployment"}:                     deployment,
-	{Group: "apps", Kind: "StatefulSet"}:                    statefulSet,
-	{Group: "apps", Kind: "DaemonSet"}:                      daemonSet,
-	{Group: "apps", Kind: "ReplicaSet"}:                     replicaSet,
-	{Group: "batch", Kind: "Job"}:                           job,
-	{Group: "networking.k8s.io", Kind: "Ingress"}:           loadBalancer,
-	{Group: "extensions", Kind: "Ingress"}:                  loadBalancer,
-	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}: autoscaler,
-	{Group: "apiregistration.k8s.io", Kind: "APIService"}:   apiService,
 }
 
 var (
@@ -47,23 +49,6 @@ func number(o manifest.Object, keys ...string) int64 {
 // behind reports whether a workload's controller has yet to report on the latest spec.
 func behind(o manifest.Object) bool {
 	return number(o, "status", "observedGeneration") < number(o, "metadata", "generation")
-}
-
-// condition returns the condition of one type in a status, or nil.
-func condition(status manifest.Object, name string) manifest.Object {
-	for _, item := range status.List("conditions") {
-		if c, _ := item.(map[string]any); c["type"] == name {
-			return c
-		}
-	}
-	return nil
-}
-
-func isTrue(c manifest.Object) bool { return c["status"] == "True" }
-
-// explain returns what a condition says of itself.
-func explain(c manifest.Object) string {
-	return cmp.Or(c.String("message"), c.String("reason"), c.String("type")+" is "+c.String("status"))
 }
 
 func deployment(o manifest.Object) Result {
@@ -219,6 +204,19 @@ func job(o manifest.Object) Result {
 		number(status, "active"), number(status, "succeeded"), number(status, "failed"))
 }
 
+// cronJob is Healthy while suspended or not yet run, since nothing that a wave waits for would change that.
+func cronJob(o manifest.Object) Result {
+	// The API server writes times in UTC, so they compare as text.
+	scheduled, succeeded := o.String("status", "lastScheduleTime"), o.String("status", "lastSuccessfulTime")
+	switch {
+	case o.Bool("spec", "suspend"):
+		return Result{Healthy, "The CronJob is suspended"}
+	case len(o.List("status", "active")) == 0 && succeeded != "" && succeeded < scheduled:
+		return resultf(Degraded, "The run of %s did not succeed", scheduled)
+	}
+	return healthy
+}
+
 func service(o manifest.Object) Result {
 	if o.String("spec", "type") == "LoadBalancer" {
 		return loadBalancer(o)
@@ -268,14 +266,4 @@ func autoscaler(o manifest.Object) Result {
 		return healthy
 	}
 	return Result{Progressing, "Waiting for the autoscaler to read its target"}
-}
-
-func apiService(o manifest.Object) Result {
-	switch available := condition(o.Map("status"), "Available"); {
-	case available == nil:
-		return unobserved
-	case !isTrue(available):
-		return Result{Progressing, explain(available)}
-	}
-	return healthy
 }

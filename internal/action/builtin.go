@@ -75,7 +75,12 @@ func builtIns(kind schema.GroupKind) []builtIn {
 	case "argoproj.io/Rollout":
 		return rolloutActions()
 	case "argoproj.io/AnalysisRun":
-		return []builtIn{act("terminate", flag("spec", "terminate"), set(true, "spec", "terminate"))}
+		ended := func(o manifest.Object) bool {
+			return !slices.Contains([]string{"", "Pending", "Running"}, o.String("status", "phase"))
+		}
+		return []builtIn{act("terminate", either(ended, flag("spec", "terminate")), set(true, "spec", "terminate"))}
+	case "notification.toolkit.fluxcd.io/Alert", "notification.toolkit.fluxcd.io/Provider":
+		return suspension
 	case "external-secrets.io/ExternalSecret":
 		return []builtIn{act("refresh", neverRefreshes, stamp("metadata", "annotations", "force-sync"))}
 	case "external-secrets.io/PushSecret":
