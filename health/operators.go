@@ -28,7 +28,7 @@ func operatorRules() table {
 			fieldIs(Suspended, "status.state", "paused"), state("ready", "error")),
 		"k8s.mariadb.com,mariadb.mmontes.io/MariaDB,Database,Grant,User": reports,
 		"k8s.mariadb.com,mariadb.mmontes.io/Backup,SqlJob": first(
-			when(Degraded, "Complete=*/JobFailed|CronJobFailed"), when(Healthy, "Complete=*/CronJobScheduled"), reports),
+			when(Degraded, "Complete=*/JobFailed|CronJobFailed"), reports),
 		"clickhouse.altinity.com/ClickHouseInstallation": phases("status.status", "Completed", "Aborted|Failed"),
 		"clickhouse-keeper.altinity.com/ClickHouseKeeperInstallation": phases("status.status", "Completed",
 			"Aborted|Failed"),
@@ -87,6 +87,9 @@ func operatorRules() table {
 			state("Exists", "ConfigError")),
 
 		// Workloads.
+		"apps.openshift.io/DeploymentConfig": first(fieldIs(Suspended, "spec.paused", "true"),
+			when(Degraded, "Progressing=False"), when(Healthy, "Progressing=True/NewReplicationControllerAvailable"),
+			when(Progressing, "Progressing=*"), waiting),
 		"sparkoperator.k8s.io/SparkApplication": phases("status.applicationState.state", "RUNNING|COMPLETED",
 			"FAILED|SUBMISSION_FAILED"),
 		"flink.apache.org/FlinkDeployment": first(fieldIs(Healthy, "status.jobStatus.state", "SUSPENDED", "FINISHED"),
@@ -124,6 +127,9 @@ func operatorRules() table {
 		"capabilities.3scale.net/*":                             reports,
 		"promoter.argoproj.io/ArgoCDCommitStatus,ChangeTransferPolicy,ClusterScmProvider,CommitStatus," +
 			"GitRepository,PromotionStrategy,PullRequest,ScmProvider": reports,
+		"promoter.argoproj.io/GitCommitStatus,TimedCommitStatus,WebRequestCommitStatus": first(
+			each("environments", first(fieldIs(Degraded, "status.phase", "failure"),
+				fieldIs(Progressing, "status.phase", "pending"))), reports),
 	}
 }
 
@@ -145,7 +151,10 @@ func each(field string, c check) check {
 // unhealthyPart is for controllers whose conditions named ...Healthy are all True when all is well.
 func unhealthyPart(o manifest.Object) Result {
 	for _, c := range o.Maps("status", "conditions") {
-		if c["status"] == "False" && strings.HasSuffix(c.String("type"), "Healthy") && c["reason"] != "Progressing" {
+		if c["status"] == "False" && strings.HasSuffix(c.String("type"), "Healthy") {
+			if c["reason"] == "Progressing" {
+				return judged(o, c, Progressing)
+			}
 			return judged(o, c, Degraded)
 		}
 	}

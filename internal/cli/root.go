@@ -44,6 +44,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newHealth(),
 		newVersion(),
 	)
 	return root
