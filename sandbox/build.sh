@@ -12,7 +12,7 @@ version=$(awk '$1 == "k8s.io/kubernetes" { print $2 }' go.mod)
 IFS=. read -r major minor _ <<<"${version#v}"
 if [[ ! -e ../bin/controlplane ]]; then
 	echo "Building etcd and Kubernetes $version from Go modules, for the sandbox cluster."
-	echo "The first time, this compiles over 2,000 packages: about seven minutes on two cores. Go then caches them."
+	echo "The first time, this compiles over 2,000 packages, which takes several minutes. Go then caches them."
 	echo "To skip it, set KUBEBUILDER_ASSETS to a folder with etcd, kube-apiserver and kube-controller-manager."
 fi
 

@@ -29,7 +29,7 @@ func main() {
 
 	var opts options
 	flag.StringVar(&opts.assets, "assets", os.Getenv("KUBEBUILDER_ASSETS"),
-		"`folder` with etcd, kube-apiserver and kube-controller-manager (else the controlplane program beside this one)")
+		"`folder` with etcd, kube-apiserver and kube-controller-manager (else the controlplane beside this program)")
 	flag.StringVar(&opts.auditLog, "audit-log", "", "`file` that gets a line of JSON for each request by a user")
 	flag.BoolVar(&opts.controllers, "controllers", true, "run the controller manager and simulate Pods")
 	flag.Parse()

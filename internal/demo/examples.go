@@ -12,7 +12,7 @@ import (
 // An example is an Application in examples/applications, whose folder and namespace have the same name.
 type example struct {
 	name, about string
-	// At the end of the tour, the JSON of this live object holds this text. So the demo does not rest on Plumb's word.
+	// The tour ends by finding this text in the JSON of this live object, so it does not rest on Plumb's word.
 	kind          schema.GroupVersionKind
 	object, holds string
 }

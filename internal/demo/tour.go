@@ -116,7 +116,9 @@ func (d *demo) applyApplication(ctx context.Context, name string, oldNew ...stri
 }
 
 // show waits until an Application's status passes a check, and prints it.
-func (d *demo) show(ctx context.Context, e example, start time.Time, check func(argo.Status) error) (argo.Status, error) {
+func (d *demo) show(
+	ctx context.Context, e example, start time.Time, check func(argo.Status) error,
+) (argo.Status, error) {
 	var app argo.Application
 	err := sandbox.Await(ctx, func() error {
 		data, err := d.read(ctx, application, controlNamespace, e.name)

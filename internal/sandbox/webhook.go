@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -81,10 +82,8 @@ func (w *WebhookServer) install(ctx context.Context, namespace string) error {
 	if w.hook.Mutating {
 		kind = "Mutating"
 	}
-	authority, err := json.Marshal(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: w.server.Certificate().Raw}))
-	if err != nil {
-		return err
-	}
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: w.server.Certificate().Raw})
+	authority := base64.StdEncoding.EncodeToString(certificate)
 	resources := `["` + cmp.Or(strings.Join(w.hook.Resources, `", "`), "*") + `"]`
 	stored, err := w.cluster.Apply(ctx, "sandbox", "",
 		fmt.Sprintf(webhookConfiguration, kind, name, w.server.URL, authority, namespace, resources))

@@ -112,7 +112,8 @@ func TestWebhooks(t *testing.T) {
 	}
 	server.SetDown(true)
 	for namespace, want := range map[string]string{mutated: "failed calling webhook", guarded: "not today"} {
-		if _, err := c.sandbox.Apply(t.Context(), "test", namespace, settings); !strings.Contains(fmt.Sprint(err), want) {
+		_, err := c.sandbox.Apply(t.Context(), "test", namespace, settings)
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
