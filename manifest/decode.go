@@ -130,8 +130,7 @@ func (d *decoder) identified(m Manifest) bool {
 	if metadata := m.Object["metadata"]; metadata != nil && m.Object.Map("metadata") == nil {
 		d.reject(m, Fields("metadata"), "is "+TypeName(metadata)+", but must be a map")
 	} else {
-		d.needString(m, m.Object.Get("metadata", "generateName") == nil || m.Object.Get("metadata", "generateName") == "",
-			"metadata", "name")
+		d.needString(m, m.Object.String("metadata", "generateName") == "", "metadata", "name")
 		d.needString(m, false, "metadata", "generateName")
 		d.needString(m, false, "metadata", "namespace")
 	}

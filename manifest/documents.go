@@ -131,6 +131,10 @@ func (r *reader) parse(doc document) []document {
 			return values
 		}
 	}
+	var ok bool
+	if doc.value, ok = parseQuickly(doc.text); ok {
+		return []document{doc}
+	}
 	root, err := parseYAML(doc.text)
 	if err != nil {
 		r.faults = append(r.faults, r.syntaxFault(doc, notJSON))

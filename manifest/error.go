@@ -40,9 +40,11 @@ func (m Manifest) Fault(path Path, err error) *Error {
 	name := cmp.Or(m.Object.Name(), m.Object.String("metadata", "generateName"))
 	return &Error{
 		File: m.Origin.File, Line: m.Line(path), Path: path, Err: err,
-		Object: strings.TrimSpace(m.Object.Kind() + " " + name),
+		Object: title(m.Object.Kind(), name),
 	}
 }
+
+func title(kind, name string) string { return shorten(strings.TrimSpace(kind+" "+name), 320) }
 
 // Split returns the single faults in an error that errors.Join made, however deeply. It returns none for nil.
 func Split(err error) []error {

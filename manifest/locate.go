@@ -200,6 +200,11 @@ type DuplicateKey struct {
 
 // DuplicateKeys returns the keys that the manifest's text repeats within a map. Overriding a merged key is no repeat.
 func (m Manifest) DuplicateKeys() []DuplicateKey {
+	if len(m.Origin.Within) == 0 {
+		if _, ok := parseQuickly(m.Origin.Text); ok {
+			return nil // it gives up at a repeated key
+		}
+	}
 	var found []DuplicateKey
 	var walk func(n *yaml.Node, path Path)
 	walk = func(n *yaml.Node, path Path) {

@@ -13,31 +13,41 @@ import (
 
 // resolve returns what kubectl makes of an unquoted scalar: YAML 1.1, without timestamps and base 60.
 func resolve(text string) any {
+	if value, ok := nonString(text); ok {
+		return value
+	}
+	return text
+}
+
+func staysString(text string) bool {
+	_, changes := nonString(text)
+	return !changes
+}
+
+func nonString(text string) (value any, ok bool) {
 	switch text {
 	case "", "~", "null", "Null", "NULL":
-		return nil
+		return nil, true
 	case "y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON":
-		return true
+		return true, true
 	case "n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF":
-		return false
+		return false, true
 	case ".nan", ".NaN", ".NAN":
-		return math.NaN()
+		return math.NaN(), true
 	case ".inf", ".Inf", ".INF", "+.inf", "+.Inf", "+.INF":
-		return math.Inf(1)
+		return math.Inf(1), true
 	case "-.inf", "-.Inf", "-.INF":
-		return math.Inf(-1)
+		return math.Inf(-1), true
 	}
 	switch first := text[0]; {
 	case first == '.':
 		if f, err := strconv.ParseFloat(text, 64); err == nil {
-			return f
+			return f, true
 		}
 	case first == '+' || first == '-' || '0' <= first && first <= '9':
-		if number := resolveNumber(strings.ReplaceAll(text, "_", "")); number != nil {
-			return number
-		}
+		value = resolveNumber(strings.ReplaceAll(text, "_", ""))
 	}
-	return text
+	return value, value != nil
 }
 
 func resolveNumber(text string) any {

@@ -49,17 +49,14 @@ func (r *reader) syntaxFault(doc document, notJSON error) *Error {
 	var before string // the lines above the fault
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](notJSON); ok && strings.HasSuffix(r.file, ".json") {
 		cause.Format, cause.Problem = "JSON", "check the commas, quotes and brackets on this line and the one above"
-		before = strings.TrimSuffix(doc.text[:min(int(syntax.ByteOffset), len(doc.text))], "\n")
-		if len(before) < len(doc.text)-1 {
-			before = doc.text[:syntax.ByteOffset]
-		}
+		before = doc.text[:min(int(syntax.ByteOffset), len(doc.text)-1)]
 	} else {
 		before, cause.Problem = findProblem(doc.text)
 	}
 	line := doc.line + strings.Count(before, "\n")
 	root, err := parseYAML(before)
 	if err == nil {
-		fault.Object = nodeTitle(root)
+		fault.Object = title(scalarAt(root, "kind"), scalarAt(root, "metadata", "name"))
 	}
 	if !r.rendered {
 		fault.Line = line
@@ -105,7 +102,3 @@ func lastPath(n *yaml.Node) Path {
 }
 
 func holdsSecrets(field string) bool { return field == "data" || field == "stringData" }
-
-func nodeTitle(root *yaml.Node) string {
-	return strings.TrimSpace(scalarAt(root, "kind") + " " + scalarAt(root, "metadata", "name"))
-}

@@ -44,8 +44,7 @@ func toNode(value any) *yaml.Node {
 	case string:
 		n.SetString(value)
 		// The library writes a wrong indentation hint for a block that starts with white space.
-		_, isString := resolve(value).(string)
-		if !isString || value == "<<" || value == "=" || strings.ContainsAny(value[:1], " \t\n") ||
+		if !staysString(value) || value == "<<" || value == "=" || strings.ContainsAny(value[:1], " \t\n") ||
 			strings.ContainsAny(value, "\u2028\u2029") {
 			n.Style = yaml.DoubleQuotedStyle
 		}

@@ -2,14 +2,11 @@ package schema
 
 import (
 	"context"
-	"crypto/sha512"
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
-	"weak"
 
 	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,9 +34,9 @@ const (
 type Catalog struct {
 	client *kube.Client
 	index  cell[map[string]string] // a group-version's path, such as apis/apps/v1, to its document's hash
+	kinds  sync.Map                // a GroupVersionKind to its *kindEntry
 
 	mu        sync.Mutex
-	kinds     map[GroupVersionKind]*cell[known]
 	documents map[string]*published // by path
 	changed   map[string]time.Time  // by group
 }
@@ -51,6 +48,11 @@ type known struct {
 	generation int64
 }
 
+type kindEntry struct {
+	cell[known]
+	reloaded time.Time // when Reload was last called; guarded by the Catalog's mu
+}
+
 type published struct {
 	hash string
 	cell[*document]
@@ -58,10 +60,7 @@ type published struct {
 
 // NewCatalog returns a catalog that has read nothing yet.
 func NewCatalog(client *kube.Client) *Catalog {
-	return &Catalog{
-		client: client, kinds: map[GroupVersionKind]*cell[known]{}, documents: map[string]*published{},
-		changed: map[string]time.Time{},
-	}
+	return &Catalog{client: client, documents: map[string]*published{}, changed: map[string]time.Time{}}
 }
 
 // Type returns a kind's type. The pointer stays the same until the schema is read anew. A failure concerns only its own
@@ -90,27 +89,23 @@ func (c *Catalog) Namespaced(ctx context.Context, gvk GroupVersionKind) (bool, e
 }
 
 func (c *Catalog) lookUp(ctx context.Context, gvk GroupVersionKind, reload bool) (*Type, error) {
+	entry, err := c.entry(ctx, gvk)
+	if err != nil {
+		return nil, err
+	}
 	c.mu.Lock()
-	entry, changed := c.kinds[gvk], c.changed[gvk.Group]
-	c.mu.Unlock()
-	if entry == nil { // Only kinds that exist get an entry, so that misspelt ones take no memory.
-		if _, err := c.client.Resource(ctx, gvk); err != nil {
-			return nil, err
-		}
-		entry = c.entry(gvk)
-	}
-	now := time.Now()
-	since := now.Add(-maxAge)
+	since := trustedSince(c.changed[gvk.Group])
 	if reload {
-		since = now
-	} else if now.Sub(changed) < publishDelay {
-		since = now.Add(-unsettledAge)
+		entry.reloaded = time.Now()
+		since = entry.reloaded
 	}
-	if changed.After(since) {
-		since = changed
-	}
+	c.mu.Unlock()
 	result, err := entry.get(ctx, since, func(ctx context.Context, old known) (known, error) {
-		fresh, err := c.load(ctx, gvk, old, since, reload || !changed.IsZero())
+		// This load also answers those who asked after its caller did, so it looks again at what is wanted.
+		c.mu.Lock()
+		changed, reloaded := c.changed[gvk.Group], entry.reloaded
+		c.mu.Unlock()
+		fresh, err := c.load(ctx, gvk, old, later(trustedSince(changed), reloaded), !later(changed, reloaded).IsZero())
 		if err != nil && !errors.Is(err, ErrNoSchema) {
 			fresh = old
 		}
@@ -122,13 +117,32 @@ func (c *Catalog) lookUp(ctx context.Context, gvk GroupVersionKind, reload bool)
 	return result.t, nil
 }
 
-func (c *Catalog) entry(gvk GroupVersionKind) *cell[known] {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.kinds[gvk] == nil {
-		c.kinds[gvk] = new(cell[known])
+// trustedSince returns the time of the oldest answer that may still be used, given when its group last changed.
+func trustedSince(changed time.Time) time.Time {
+	now, age := time.Now(), maxAge
+	if now.Sub(changed) < publishDelay {
+		age = unsettledAge
 	}
-	return c.kinds[gvk]
+	return later(now.Add(-age), changed)
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// entry makes entries only for kinds that exist, so that misspelt ones take no memory.
+func (c *Catalog) entry(ctx context.Context, gvk GroupVersionKind) (*kindEntry, error) {
+	entry, ok := c.kinds.Load(gvk)
+	if !ok {
+		if _, err := c.client.Resource(ctx, gvk); err != nil {
+			return nil, err
+		}
+		entry, _ = c.kinds.LoadOrStore(gvk, new(kindEntry))
+	}
+	return entry.(*kindEntry), nil
 }
 
 // load prefers OpenAPI, which clusters share. The server publishes that a moment after a CRD changes, so the CRD itself
@@ -178,102 +192,4 @@ func (c *Catalog) fromCRD(ctx context.Context, gvk GroupVersionKind, old known) 
 		return known{}, ErrNoSchema
 	}
 	return known{t: t, uid: crd.Metadata.UID, generation: crd.Metadata.Generation}, nil
-}
-
-func (c *Catalog) fromOpenAPI(ctx context.Context, gvk GroupVersionKind, since time.Time) (*Type, error) {
-	index, err := c.index.get(ctx, since, c.readIndex)
-	if err != nil {
-		return nil, err
-	}
-	path := documentPath(gvk)
-	hash, listed := index[path]
-	if !listed {
-		return nil, ErrNoSchema
-	}
-	c.mu.Lock()
-	entry := c.documents[path]
-	if entry == nil || entry.hash != hash {
-		entry = &published{hash: hash}
-		c.documents[path] = entry
-	}
-	c.mu.Unlock()
-	if hash != "" {
-		since = time.Time{} // a hash names one content for ever
-	}
-	doc, err := entry.get(ctx, since, func(ctx context.Context, _ *document) (*document, error) {
-		return c.readDocument(ctx, path, hash)
-	})
-	if err != nil {
-		return nil, err
-	}
-	if doc.kinds[gvk] == nil {
-		return nil, ErrNoSchema
-	}
-	return doc.kinds[gvk], nil
-}
-
-func documentPath(gvk GroupVersionKind) string {
-	if gvk.Group == "" {
-		return "api/" + gvk.Version
-	}
-	return "apis/" + gvk.Group + "/" + gvk.Version
-}
-
-func (c *Catalog) readIndex(ctx context.Context, _ map[string]string) (map[string]string, error) {
-	var index struct {
-		Paths map[string]struct {
-			URL string `json:"serverRelativeURL"`
-		} `json:"paths"`
-	}
-	data, err := c.client.Do(ctx, kube.Request{Path: "/openapi/v3"})
-	if err == nil {
-		err = json.Unmarshal(data, &index, lenient)
-	}
-	hashes := make(map[string]string, len(index.Paths))
-	for path, entry := range index.Paths {
-		_, hashes[path], _ = strings.Cut(entry.URL, "?hash=")
-	}
-	return hashes, err
-}
-
-// download names no hash. With an old one the server redirects, and forgets any prefix of a proxy in front of it.
-func (c *Catalog) download(ctx context.Context, path string) ([]byte, error) {
-	data, err := c.client.Do(ctx, kube.Request{Path: "/openapi/v3/" + path})
-	if apierrors.IsNotFound(err) {
-		return nil, ErrNoSchema
-	}
-	return data, err
-}
-
-// shared maps a hash to a weak.Pointer[document], for as long as any catalog holds that document.
-var shared sync.Map
-
-func (c *Catalog) readDocument(ctx context.Context, path, hash string) (*document, error) {
-	if doc := sharedDocument(hash); doc != nil {
-		return doc, nil
-	}
-	data, err := c.download(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	// The hash is computed as the server does it, not believed, so that no cluster can plant a schema in another.
-	hash = fmt.Sprintf("%X", sha512.Sum512(data))
-	if doc := sharedDocument(hash); doc != nil {
-		return doc, nil
-	}
-	doc, err := parseDocument(data)
-	if err != nil {
-		return nil, err
-	}
-	pointer := weak.Make(doc)
-	shared.Store(hash, pointer)
-	runtime.AddCleanup(doc, func(hash string) { shared.CompareAndDelete(hash, pointer) }, hash)
-	return doc, nil
-}
-
-func sharedDocument(hash string) *document {
-	if pointer, ok := shared.Load(hash); ok {
-		return pointer.(weak.Pointer[document]).Value()
-	}
-	return nil
 }

@@ -23,6 +23,7 @@ type cell[T any] struct {
 	pause   time.Duration
 	retryAt time.Time
 	loading chan struct{}
+	giveUp  time.Time // when callers stop waiting for the running load, if it is a retry
 }
 
 // get returns the result of a load that started no earlier than since. load gets the previous value. It runs on when
@@ -36,15 +37,15 @@ func (c *cell[T]) get(ctx context.Context, since time.Time, load func(context.Co
 			return value, err
 		}
 		if c.loading == nil {
-			c.loading = make(chan struct{})
+			c.loading, c.giveUp = make(chan struct{}), time.Now().Add(retryPatience)
 			go c.run(context.WithoutCancel(ctx), value, load)
 		}
-		done, retrying := c.loading, err != nil && !c.started.Before(since)
-		c.mu.Unlock()
+		done := c.loading
 		var impatient <-chan time.Time
-		if retrying {
-			impatient = time.After(retryPatience)
+		if err != nil && !c.started.Before(since) {
+			impatient = time.After(time.Until(c.giveUp))
 		}
+		c.mu.Unlock()
 		select {
 		case <-done:
 		case <-impatient:

@@ -18,6 +18,7 @@ type GroupVersionKind = runtimeschema.GroupVersionKind
 const (
 	quantityName     = "io.k8s.apimachinery.pkg.api.resource.Quantity"
 	rawExtensionName = "io.k8s.apimachinery.pkg.runtime.RawExtension"
+	microTimeName    = "io.k8s.apimachinery.pkg.apis.meta.v1.MicroTime"
 )
 
 // customTitle marks the OpenAPI documents that the server makes from CRDs.

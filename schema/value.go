@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -49,7 +50,9 @@ func (t *Type) refuses(value any) (want, suggestion string) {
 			return "a quantity such as 250m, 1.5 or 128Mi", respellQuantity(value)
 		case t.Format == "byte" && !isBase64(value):
 			return "base64", "encode it"
-		case t.Format == "date-time" && !t.Custom && !isTime(value):
+		case t.Name == microTimeName && !isTime(metav1.RFC3339Micro, value):
+			return "a time such as 2006-01-02T15:04:05.000000Z", ""
+		case t.Format == "date-time" && !t.Custom && !isTime(time.RFC3339, value):
 			return "a time such as 2006-01-02T15:04:05Z", ""
 		}
 	case int64:
@@ -101,8 +104,8 @@ func isBase64(text string) bool {
 	return err == nil
 }
 
-func isTime(text string) bool {
-	_, err := time.Parse(time.RFC3339, text)
+func isTime(layout, text string) bool {
+	_, err := time.Parse(layout, text)
 	return err == nil
 }
 
