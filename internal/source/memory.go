@@ -92,3 +92,14 @@ func (n *memoryNode) children() ([]Entry, error) {
 	}
 	return entries, nil
 }
+
+// missingFolders returns how many folders put would add on the way to name.
+func (n *memoryNode) missingFolders(name string) int {
+	for {
+		step, rest, nested := strings.Cut(name, "/")
+		if n = n.below[step]; !nested || n == nil || !n.Dir {
+			return strings.Count(name, "/")
+		}
+		name = rest
+	}
+}

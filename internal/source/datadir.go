@@ -1,0 +1,47 @@
+package source
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+)
+
+// claimFolder returns a folder for one Store, and the function that removes it. A lock beside each folder shows that
+// its Store lives, so that several can share dataDir. A disk that fails here is reported when it is first needed.
+func claimFolder(dataDir string, work *sync.WaitGroup) (dir string, release func()) {
+	parent := filepath.Join(dataDir, "sources")
+	if dataDir == "" {
+		parent = filepath.Join(os.TempDir(), "plumb-sources-"+strconv.Itoa(os.Getuid()))
+	}
+	if absolute, err := filepath.Abs(parent); err == nil {
+		parent = absolute
+	}
+	_ = os.MkdirAll(parent, 0o700)
+	others, _ := os.ReadDir(parent)
+	dir = filepath.Join(parent, rand.Text())
+	lock := flock.New(dir + ".lock")
+	_ = lock.Lock()
+	work.Go(func() {
+		for _, entry := range others {
+			// A lock without a folder may be one that another Store is about to take.
+			if other := filepath.Join(parent, entry.Name()); !strings.HasSuffix(other, ".lock") {
+				lock := flock.New(other + ".lock")
+				if free, _ := lock.TryLock(); free {
+					removeFolder(other, lock)
+				}
+			}
+		}
+	})
+	return dir, func() { removeFolder(dir, lock) }
+}
+
+func removeFolder(dir string, lock *flock.Flock) {
+	os.RemoveAll(dir)
+	lock.Close()
+	os.Remove(lock.Path())
+}

@@ -1,0 +1,290 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/plumbcd/plumb/internal/source/gitwire"
+)
+
+// When packs are merged, a commit stays if it is among the last so many that were used, or was used lately.
+const (
+	keptCommits    = 200
+	keptCommitTime = 10 * time.Minute
+)
+
+// A gitRepository fetches single commits, without their history.
+type gitRepository struct {
+	*repository
+	packs    *packs
+	listings memo[string, *refListing]          // by prefix; "" for HEAD, branches and tags
+	commits  memo[string, *commit]              // by whole or short id
+	lfs      memo[string, *archive]             // by object id
+	modules  memo[string, map[string]submodule] // by the id of .gitmodules
+
+	queueMu sync.Mutex
+	queue   []*fetchRequest
+
+	// These belong to packs.mu.
+	outage  *attempt[struct{}] // the last fetch, if the server could not be reached
+	history historyKey         // what the last fetch of all history covered
+}
+
+type fetchRequest struct {
+	want      string // a commit or an annotated tag
+	notBefore time.Time
+	done      bool
+	commit    object
+	err       error
+}
+
+type historyKey struct {
+	listing     *refListing
+	epoch       int64
+	commitsOnly bool
+}
+
+func newGitRepository(base *repository) *gitRepository {
+	return &gitRepository{
+		repository: base, packs: newPacks(base.ctx, filepath.Join(base.dir, "git"), base.store.options.MaxDownload),
+	}
+}
+
+func (g *gitRepository) resolve(ctx context.Context, ref Ref, notBefore time.Time) (Snapshot, error) {
+	c, err := g.commitOf(ctx, ref, notBefore)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	return Snapshot{Revision: c.id, Tree: c.tree}, nil
+}
+
+func (g *gitRepository) commitOf(ctx context.Context, ref Ref, notBefore time.Time) (*commit, error) {
+	id := strings.ToLower(ref.Revision)
+	if gitwire.IsID(id) {
+		return g.commit(ctx, gitwire.Ref{ID: id, Commit: id}, notBefore)
+	}
+	found, err := g.findRef(ctx, ref, notBefore)
+	if err == nil {
+		return g.commit(ctx, found, notBefore)
+	}
+	if !errors.Is(err, errNoRef) {
+		return nil, err
+	}
+	if len(id) < 7 || len(id) > 40 || !gitwire.IsHex(id) {
+		return nil, noRevision(ref.TagPrefix + ref.Revision)
+	}
+	return g.commits.once(ctx, id, notBefore, func() (*commit, error) {
+		whole, err := g.expand(id, notBefore)
+		if err != nil {
+			return nil, err
+		}
+		return g.commit(g.ctx, gitwire.Ref{ID: whole, Commit: whole}, notBefore)
+	})
+}
+
+func noRevision(name string) error {
+	return fail(ErrNotFound, "unable to resolve %q: no branch, tag or commit matches it", brief(name))
+}
+
+func (g *gitRepository) commit(ctx context.Context, ref gitwire.Ref, notBefore time.Time) (*commit, error) {
+	return g.commits.once(ctx, ref.Commit, notBefore, func() (*commit, error) {
+		o, err := g.fetch(ref.ID, notBefore)
+		if err != nil {
+			return nil, err
+		}
+		return newCommit(g, g.store.objects, o, ref.ID)
+	})
+}
+
+// fetch gets a commit and its files. Requests that come while one fetch runs are served together by the next.
+func (g *gitRepository) fetch(want string, notBefore time.Time) (object, error) {
+	request := &fetchRequest{want: want, notBefore: notBefore}
+	g.queueMu.Lock()
+	g.queue = append(g.queue, request)
+	g.queueMu.Unlock()
+
+	g.packs.mu.Lock()
+	defer g.packs.mu.Unlock()
+	if !request.done {
+		g.queueMu.Lock()
+		batch := g.queue
+		g.queue = nil
+		g.queueMu.Unlock()
+		g.serve(batch)
+	}
+	if g.packs.crowded() {
+		go g.compact()
+	}
+	return request.commit, request.err
+}
+
+func (g *gitRepository) serve(batch []*fetchRequest) {
+	var wants []string
+	var notBefore time.Time
+	for _, request := range batch {
+		wants, notBefore = append(wants, request.want), later(notBefore, request.notBefore)
+	}
+	err := g.receive(gitwire.Fetch{Wants: wants}, notBefore)
+	if errors.Is(err, ErrNotFound) && len(batch) > 1 {
+		g.serve(batch[:len(batch)/2])
+		g.serve(batch[len(batch)/2:])
+		return
+	}
+	if errors.Is(err, ErrNotFound) {
+		// Some servers hand out only the tips of their refs.
+		err = g.fetchHistory(false, notBefore)
+	}
+	for _, request := range batch {
+		request.done, request.err = true, err
+		if err == nil {
+			request.commit, request.err = g.readCommit(request.want)
+		}
+		if request.err == nil {
+			g.packs.hold(request.commit.id)
+		}
+	}
+}
+
+func (g *gitRepository) readCommit(name string) (object, error) {
+	o, err := g.packs.reader.read(name + "^{commit}")
+	if errors.Is(err, errNoObject) {
+		return o, noRevision(name)
+	} else if err != nil {
+		g.packs.empty()
+		return o, diskError(err)
+	}
+	return o, nil
+}
+
+// receive runs one fetch. If git cannot store the pack, it starts again from nothing. The caller holds packs.mu.
+func (g *gitRepository) receive(fetch gitwire.Fetch, notBefore time.Time) error {
+	if g.outage != nil && g.outage.serves(notBefore) {
+		return g.outage.err
+	}
+	started := time.Now()
+	err := g.call(fetchRequests, downloadTime, func(ctx context.Context, r *remote) error {
+		for {
+			fetch.Haves = g.packs.haves()
+			hadPacks := g.packs.count > 0
+			err := g.packs.receive(ctx, func(pack io.Writer) error { return r.fetchPack(ctx, fetch, pack) })
+			if refusal, ok := errors.AsType[gitwire.Refusal](err); ok && refusesWant(refusal, fetch.Wants) {
+				return fail(ErrNotFound, "%v", refusal)
+			} else if !errors.Is(err, errPack) {
+				return err
+			}
+			g.store.makeRoom()
+			if g.packs.empty(); !hadPacks {
+				return err
+			}
+		}
+	})
+	if g.outage = nil; errors.Is(err, ErrUnavailable) || errors.Is(err, ErrDenied) {
+		g.outage = &attempt[struct{}]{started: started, ended: time.Now(), err: err}
+	}
+	return err
+}
+
+// refusesWant reports whether the server objects to one of the ids. Servers word that in many ways, but name the id.
+func refusesWant(refusal gitwire.Refusal, wants []string) bool {
+	return slices.ContainsFunc(wants, func(id string) bool { return strings.Contains(string(refusal), id) })
+}
+
+// fetchHistory gets all that the branches and tags lead to, unless that is here. The caller holds packs.mu.
+func (g *gitRepository) fetchHistory(commitsOnly bool, notBefore time.Time) error {
+	listing, err := g.list(g.ctx, "", notBefore)
+	if err != nil {
+		return err
+	}
+	if h := g.history; h.listing == listing && h.epoch == g.packs.epoch.Load() && (commitsOnly || !h.commitsOnly) {
+		return nil
+	}
+	tips := map[string]bool{}
+	for _, ref := range listing.refs {
+		tips[ref.ID] = true
+	}
+	if len(tips) == 0 {
+		return fail(ErrNotFound, "the repository is empty")
+	}
+	err = g.receive(gitwire.Fetch{Wants: slices.Sorted(maps.Keys(tips)), History: true, CommitsOnly: commitsOnly}, notBefore)
+	if err == nil {
+		g.history = historyKey{listing, g.packs.epoch.Load(), commitsOnly}
+	}
+	return err
+}
+
+// expand returns the whole id of a commit. No server does that, so it may take the history.
+func (g *gitRepository) expand(short string, notBefore time.Time) (string, error) {
+	g.packs.mu.Lock()
+	defer g.packs.mu.Unlock()
+	if i := slices.IndexFunc(g.packs.held, func(id string) bool { return strings.HasPrefix(id, short) }); i >= 0 {
+		return g.packs.held[i], nil
+	}
+	if err := g.fetchHistory(true, notBefore); err != nil {
+		return "", err
+	}
+	o, err := g.readCommit(short)
+	return o.id, err
+}
+
+// object reads one object of a commit. If the data directory has lost it, the commit is fetched again.
+func (g *gitRepository) object(c *commit, id string) (object, error) {
+	g.touch()
+	epoch := g.packs.epoch.Load()
+	o, err := g.packs.reader.read(id)
+	if err == nil || errors.Is(err, errTooLarge) {
+		return o, err
+	}
+	// Readers that met the same damage take turns, and all but the first find it repaired.
+	c.repair.Lock()
+	defer c.repair.Unlock()
+	if o, err = g.packs.reader.read(id); err == nil {
+		return o, nil
+	}
+	g.packs.distrust(c.id, epoch)
+	if _, err = g.fetch(c.want, g.remote.Load().since); err == nil {
+		if o, err = g.packs.reader.read(id); err != nil && !errors.Is(err, errTooLarge) {
+			err = fail(ErrUnavailable, "cannot read commit %s: %v", c.id, err)
+		}
+	}
+	return o, g.named(err)
+}
+
+// compact frees the disk of commits that are no longer used.
+func (g *gitRepository) compact() {
+	var dropped []string
+	for _, c := range g.commits.expire(time.Now().Add(-keptCommitTime), keptCommits) {
+		dropped = append(dropped, c.id)
+	}
+	ctx, cancel := context.WithTimeout(g.ctx, downloadTime)
+	defer cancel()
+	g.packs.merge(ctx, dropped)
+}
+
+func (g *gitRepository) expire(before time.Time) {
+	g.listings.expire(before, 0)
+	g.modules.expire(before, 0)
+	discard(g.lfs.expire(before, 0))
+}
+
+// forget has nothing to do: a commit cannot change.
+func (g *gitRepository) forget(Ref) {}
+
+func (g *gitRepository) close() {
+	g.packs.mu.Lock()
+	defer g.packs.mu.Unlock()
+	g.packs.empty()
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

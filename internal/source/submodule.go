@@ -1,0 +1,100 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/plumbcd/plumb/internal/source/gitwire"
+)
+
+type submodule struct{ url, update string }
+
+// submodule fetches a submodule when it is first read, so one that no application uses costs nothing.
+func (g *gitRepository) submodule(c *commit, at, id string) (node, error) {
+	file, err := c.root.child(".gitmodules")
+	if errors.Is(err, fs.ErrNotExist) || g.store.settings.Load().noSubmodules {
+		return newFolder(""), nil
+	} else if err != nil {
+		return nil, err
+	}
+	modules, err := g.modules.once(g.ctx, file.(*gitNode).id, g.remote.Load().since, func() (map[string]submodule, error) {
+		return g.readModules(file)
+	})
+	if err != nil {
+		return nil, fmt.Errorf(".gitmodules: %w", err)
+	}
+	module := modules[at]
+	if module.update == "none" {
+		return newFolder(""), nil
+	} else if module.url == "" {
+		return nil, fmt.Errorf(".gitmodules gives no url for the submodule %s", at)
+	}
+	inner, err := g.submoduleRepository(module.url)
+	if err != nil {
+		return nil, fmt.Errorf("submodule %s: %w", at, err)
+	}
+	notBefore := later(*g.asked.Load(), inner.remote.Load().since)
+	found, err := inner.content.(*gitRepository).commit(inner.ctx, gitwire.Ref{ID: id, Commit: id}, notBefore)
+	if err != nil {
+		return nil, fmt.Errorf("submodule %s: %w", at, inner.named(err))
+	}
+	return found.root, nil
+}
+
+// readModules returns the entries of .gitmodules by path.
+func (g *gitRepository) readModules(file node) (map[string]submodule, error) {
+	text, err := file.content()
+	if err != nil {
+		return nil, err
+	}
+	out, err := runGit(gitCommand(g.ctx, g.packs.dir, "config", "--file=-", "--no-includes", "--null", "--list"), string(text))
+	byName := map[string]map[string]string{}
+	for setting := range strings.SplitSeq(out, "\x00") {
+		key, value, _ := strings.Cut(setting, "\n")
+		if field := path.Ext(key); strings.HasPrefix(key, "submodule.") {
+			name := strings.TrimSuffix(key, field)
+			if byName[name] == nil {
+				byName[name] = map[string]string{}
+			}
+			byName[name][field] = value
+		}
+	}
+	byPath := map[string]submodule{}
+	for _, fields := range byName {
+		byPath[path.Clean(fields[".path"])] = submodule{fields[".url"], fields[".update"]}
+	}
+	return byPath, err
+}
+
+// submoduleRepository gives a submodule the credentials of its parent if it is on the same server, and else none.
+// Those of other Secrets would let a commit read repositories that its project is not allowed.
+func (g *gitRepository) submoduleRepository(address string) (*repository, error) {
+	if strings.HasPrefix(address, "./") || strings.HasPrefix(address, "../") {
+		address = relativeURL(g.url, address)
+	}
+	parsed, err := parseAddress(kindGit, address, g.url.Scheme == "file")
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", RedactURL(address), err)
+	}
+	key := g.key
+	key.url, key.foreign = address, key.foreign || !sameServer(g.url, parsed)
+	g.store.mu.Lock()
+	defer g.store.mu.Unlock()
+	return g.store.open(key)
+}
+
+func relativeURL(base *url.URL, relative string) string {
+	joined := *base
+	joined.Path, joined.RawPath = path.Join(base.Path, relative), ""
+	if base.Scheme != "ssh" || path.IsAbs(base.Path) {
+		return joined.String()
+	}
+	if base.User == nil {
+		return base.Host + ":" + joined.Path
+	}
+	return base.User.Username() + "@" + base.Host + ":" + joined.Path
+}
