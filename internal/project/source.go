@@ -1,0 +1,96 @@
+package project
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/glob"
+	"github.com/plumbcd/plumb/internal/source"
+)
+
+// PermitsSource checks the URL of a repository against sourceRepos.
+func (r *Rules) PermitsSource(address string) error {
+	normal := normalize(address)
+	permitted := false
+	for _, pattern := range r.Spec.SourceRepos {
+		bare, negated := strings.CutPrefix(pattern, "!")
+		bare = normalize(bare)
+		if !negated {
+			permitted = permitted || bare == "*" || glob.Match(bare, normal, '/') && !climbs(normal)
+			continue
+		}
+		// Another spelling of a denied repository is denied too.
+		_, denies := match("!"+bare, normal, '/')
+		if permitted = !denies && !climbs(normal) && !glob.Match(place(bare), place(normal), '/'); !permitted {
+			break
+		}
+	}
+	if !permitted {
+		return r.refuse("the repository %s", source.RedactURL(address))
+	}
+	return nil
+}
+
+// normalize is for patterns as well as URLs, so it keeps wildcards unescaped, and keeps what is no valid URL.
+func normalize(address string) string {
+	normal, _ := url.PathUnescape(source.NormalizeURL(address))
+	return cmp.Or(normal, strings.ToLower(address))
+}
+
+// climbs reports whether a normalised URL has a dot segment, with which it could leave the folder that a pattern names.
+func climbs(normal string) bool {
+	return strings.Contains(normal+"/", "/../") || strings.Contains(normal+"/", "/./")
+}
+
+// place reduces a normalised URL to what says which repository it is.
+func place(normal string) string {
+	scheme, rest, _ := strings.Cut(normal, "://")
+	if scheme == "http" || scheme == "https" {
+		host, _, _ := strings.Cut(rest, "/")
+		normal = "https://" + rest[strings.LastIndex(host, "@")+1:]
+	}
+	return strings.TrimSuffix(strings.TrimRight(normal, "/"), ".git")
+}
+
+// Verifiable returns an error if the project demands signatures of a source, since Plumb does not check them.
+func (r *Rules) Verifiable(s argo.Source) error {
+	integrity := r.Spec.SourceIntegrity
+	var demanded bool
+	switch {
+	case integrity != nil && len(integrity.Rest) > 0:
+		return fmt.Errorf("project %s has a kind of sourceIntegrity that Plumb cannot check", r.Name)
+	case s.Chart != "" || strings.HasPrefix(s.RepoURL, "oci://"):
+		// The policies are for git alone.
+	case integrity != nil && integrity.Git != nil:
+		demanded = slices.ContainsFunc(integrity.Git.Policies, func(p argo.GitPolicy) bool { return demands(p, s.RepoURL) })
+	default:
+		demanded = len(r.Spec.SignatureKeys) > 0
+	}
+	if demanded {
+		return fmt.Errorf("project %s demands signed commits in %s, and Plumb cannot verify signatures",
+			r.Name, source.RedactURL(s.RepoURL))
+	}
+	return nil
+}
+
+func demands(policy argo.GitPolicy, address string) bool {
+	if len(policy.Rest) == 0 && (policy.GPG == nil || policy.GPG.Mode == "none") {
+		return false
+	}
+	covered := false
+	for _, repo := range policy.Repos {
+		if exempt, negated := strings.CutPrefix(repo.URL, "!"); negated {
+			if glob.Match(exempt, address) && !climbs(normalize(address)) {
+				return false
+			}
+			continue
+		}
+		hit, err := glob.Check(repo.URL, address)
+		covered = covered || hit || err != nil || glob.Match(place(normalize(repo.URL)), place(normalize(address)))
+	}
+	return covered
+}
