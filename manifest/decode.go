@@ -72,7 +72,9 @@ func (d *decoder) decode(data []byte) ([]Manifest, error) {
 func (d *decoder) add(value any, origin Origin, expected bool) {
 	o, isMap := value.(map[string]any)
 	m := Manifest{Object: o, Origin: origin}
-	switch {
+	switch text, _ := value.(string); {
+	case strings.HasPrefix(text, "version https://git-lfs."): // skipping it could prune the objects that it stands for
+		d.reject(m, nil, "found a Git LFS pointer in place of the file's content")
 	case value == nil || isMap && len(o) == 0 || !expected && !resemblesManifest(o):
 	case !isMap:
 		d.reject(m, nil, "found "+TypeName(value)+" where an object with apiVersion and kind belongs")
@@ -87,7 +89,8 @@ func (d *decoder) add(value any, origin Origin, expected bool) {
 func resemblesManifest(o Object) bool {
 	found := 0
 	for key := range o {
-		if strings.EqualFold(key, "apiVersion") || strings.EqualFold(key, "kind") || strings.EqualFold(key, "metadata") {
+		if strings.EqualFold(key, "apiVersion") || strings.EqualFold(key, "kind") ||
+			strings.EqualFold(key, "metadata") {
 			found++
 		}
 	}

@@ -28,6 +28,7 @@ func mustDecode(t testing.TB, text string) []Manifest {
 }
 
 func TestDecodeFindsEachObjectAndItsLine(t *testing.T) {
+	const list = "apiVersion: v1\nkind: List\nitems:\n"
 	for name, tc := range map[string]struct{ text, want string }{
 		"stream":            {"# top\n" + configMap("a") + "--- # next\n\n" + configMap("b"), "a:2 b:7"},
 		"empty documents":   {"---\n---\n# none\n---\nnull\n---\n{}\n---\n" + configMap("a") + "---", "a:9"},
@@ -37,8 +38,8 @@ func TestDecodeFindsEachObjectAndItsLine(t *testing.T) {
 		"json stream":       {jsonMap("a") + jsonMap("b") + "\n\n" + jsonMap("c"), "a:1 b:1 c:3"},
 		"json array":        {"[\n\t" + jsonMap("a") + ",\n\t" + jsonMap(`b\/\ud83d\ude00`) + "\n]", "a:2 b/😀:3"},
 		"flow yaml":         {"{apiVersion: v1, kind: Pod, metadata: {name: a}}", "a:1"},
-		"list":              {"apiVersion: v1\nkind: List\nitems:\n- " + jsonMap("a") + "\n-\n- " + jsonMap("b"), "a:4 b:6"},
-		"nested list":       {"apiVersion: v1\nkind: List\nitems:\n- {kind: List, items: [" + jsonMap("a") + "]}", "a:4"},
+		"list":              {list + "- " + jsonMap("a") + "\n-\n- " + jsonMap("b"), "a:4 b:6"},
+		"nested list":       {list + "- {kind: List, items: [" + jsonMap("a") + "]}", "a:4"},
 		"typed list":        {"apiVersion: v1\nkind: PodList\nitems:\n- metadata: {name: a}", "a:4"},
 		"null list":         {"apiVersion: v1\nkind: PodList\nitems:\n", ""},
 		"kind ends in List": {"apiVersion: a.example/v1\nkind: AllowList\nmetadata: {name: a}", "a:1"},
@@ -80,19 +81,20 @@ func TestDecodeFaults(t *testing.T) {
 		{"kind: Pod\nmetadata: {name: a}", "a.yaml:1: Pod a: apiVersion is missing"},
 		{"apiVersion: a/b/c\nkind: Pod\nmetadata: {name: a}", "a.yaml:1: Pod a: apiVersion must be a version"},
 		{head + "metadata:\n  labels: {}", "a.yaml:3: ConfigMap: metadata.name is missing"},
-		{head + "metadata:\n  name: 007", "a.yaml:4: ConfigMap: metadata.name is the number 007, but must be a string; quote"},
+		{head + "metadata:\n  name: 007", "a.yaml:4: ConfigMap: metadata.name is the number 007, but must be a string"},
 		{head + "metadata:\n  name: a\n  namespace: no", "a.yaml:5: ConfigMap a: metadata.namespace is the boolean no"},
 		{head + "metadata: [a]", "a.yaml:3: ConfigMap: metadata is a list, but must be a map"},
 		{"apiVersion: v1\nkind: List\nitem: []", "a.yaml:1: List: items is missing"},
 		{"apiVersion: v1\nkind: List\nitems: {a: b}", "a.yaml:3: List: items is a map, but must be a list"},
 		{"apiVersion: v1\nkind: List\nitems:\n- hush", "a.yaml:4: found a string where an object"},
-		{"---\n" + configMap("a") + "data:\n    a: b\n  c: d\ne: f", "a.yaml:7: ConfigMap a: invalid YAML: the line does not"},
+		{"---\n" + configMap("a") + "data:\n    a: b\n  c: d\ne: f", "a.yaml:7: ConfigMap a: invalid YAML: the line"},
 		{"a:\n  b: c\n\td: e\n", "a.yaml:3: invalid YAML: a tab"},
 		{"a: b\nc: 'hush\nd: e\n", "a.yaml:2: invalid YAML: a quote is never closed"},
 		{"a: b\nc: [d\ne: f\ng: h\n", "a.yaml:2: invalid YAML: did not find expected ',' or ']'"},
 		{"  a: b\nc: d\n", "a.yaml:2: invalid YAML: text follows"},
 		{"a: b\nc: caf\xe9 noir\nd: e\n", "a.yaml:2: invalid YAML: the text is not UTF-8"},
 		{"a: b\nc: {{ hush }}\n", "a.yaml:2: a map or list is used as a key"},
+		{"version https://git-lfs.github.com/spec/v1\nsize 12", "a.yaml:1: found a Git LFS pointer"},
 		{"a: .inf", "a.yaml:1: the value is read as infinity"},
 		{"a:\n  <<: hush", "a.yaml:2: a merge key (<<) needs a map"},
 		{"a: &a b\n---\nc: *a", "a.yaml:3: invalid YAML: a value starts with *"},
@@ -112,7 +114,8 @@ func TestDecodeFaults(t *testing.T) {
 func TestJSONFaultNamesItsLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"{\n\"a\": 1,\n\"b\": \"hush\"\n\"c\": 2\n}\n": "a.json:4: invalid JSON",
-		"{\n\"a\": [1,\n": "a.json:2: invalid JSON",
+		"// note\n{\n\"a\": 1\n}":                      "a.json:1: invalid JSON",
+		"{\n\"a\": [1,\n":                              "a.json:2: invalid JSON",
 	} {
 		if _, err := Decode("a.json", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
@@ -139,7 +142,8 @@ func TestDecodeRendered(t *testing.T) {
 	for text, want := range map[string]string{
 		configMap("a") + "spec:\n  env:\n  - name: A\n    value: b\n   c: d\n": "t.yaml: ConfigMap a: invalid YAML " +
 			"at line 8 of the output, after spec.env[A].value: the line",
-		configMap("a") + "data:\n  hush: b\n c: d\n": "t.yaml: ConfigMap a: invalid YAML at line 6 of the output, after data:",
+		configMap("a") + "data:\n  hush: b\n c: d\n": "t.yaml: ConfigMap a: invalid YAML " +
+			"at line 6 of the output, after data:",
 		"replicas: 2": "t.yaml: apiVersion is missing",
 	} {
 		if _, err := DecodeRendered("t.yaml", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -125,7 +125,8 @@ func (r *reader) parse(doc document) []document {
 		return nil
 	}
 	var notJSON error
-	if start := strings.TrimLeft(doc.text, " \t\n"); start != "" && (start[0] == '{' || start[0] == '[') {
+	start := strings.TrimLeft(doc.text, " \t\n")
+	if r.isJSON() || start != "" && (start[0] == '{' || start[0] == '[') {
 		var values []document
 		if values, notJSON = r.parseJSON(doc); notJSON == nil {
 			return values
@@ -147,6 +148,8 @@ func (r *reader) parse(doc document) []document {
 	}
 	return []document{doc}
 }
+
+func (r *reader) isJSON() bool { return strings.HasSuffix(r.file, ".json") }
 
 func (r *reader) parseJSON(doc document) ([]document, error) {
 	var values []document

@@ -20,10 +20,12 @@ func asKubectl(text string) (any, error) {
 	return o["value"], err
 }
 
-var spellings = strings.Fields(`y N yes No on OFF true False tRue ~ null Null nULL = << 0 -0 +1 007 08 0o17 0x1F 0xg 0b11
-	0b-1 -0b1 1_000 _1 1_ 1.0 1. .5 -.5 ._5 1e3 1E-3 1e 1e400 1e20 1e21 -0.0 1.10 0x1p2 1.2.3 1:30 12e03 1.2345678901234567e18
-	9223372036854775807 9223372036854775808 -9223372036854775809 2001-12-14 2001-12-14T21:59:43Z 128Mi --flag - a:b a#b
-	+inf Infinity .inf .NaN http://h/p?q=1 é "1" '1' "a\tb\u00e9\x41" 'it''s' "" [] {} [a,1] [a,] {a:b} [a?b] [a:] [-] [-,a]`)
+var spellings = strings.Fields(`
+	y N yes No on OFF true False tRue ~ null Null nULL = << 0 -0 +1 007 08 0o17 0x1F 0xg 0b11 0b-1 -0b1 1_000 _1 1_
+	1.0 1. .5 -.5 ._5 1e3 1E-3 1e 1e400 1e20 1e21 -0.0 1.10 0x1p2 1.2.3 1:30 12e03 1.2345678901234567e18
+	9223372036854775807 9223372036854775808 -9223372036854775809 2001-12-14 2001-12-14T21:59:43Z 128Mi --flag - a:b
+	a#b +inf Infinity .inf .NaN http://h/p?q=1 é "1" '1' "a\tb\u00e9\x41" 'it''s' "" [] {} [a,1] [a,] {a:b} [a?b]
+	[a:] [-] [-,a]`)
 
 func TestScalarsAreReadAsKubectlReadsThem(t *testing.T) {
 	for _, spelling := range spellings {
@@ -34,8 +36,9 @@ func TestScalarsAreReadAsKubectlReadsThem(t *testing.T) {
 			text := strings.ReplaceAll(form, "%s", spelling)
 			want, refused := asKubectl(text)
 			got, err := DecodeValue("", []byte(text))
-			if strings.Contains(text, "9223372036854775808") && refused != nil || text == "[]: a\n" || text == "{}: a\n" {
-				continue // kubectl refuses an unsigned key or float, and silently drops what follows an empty collection
+			if strings.Contains(text, "9223372036854775808") && refused != nil ||
+				text == "[]: a\n" || text == "{}: a\n" {
+				continue // kubectl refuses an unsigned key or float, and drops what follows an empty collection
 			}
 			if (err != nil) != (refused != nil) || !reflect.DeepEqual(got, want) {
 				t.Errorf("%q: got %#v, %v; want %#v, %v", text, got, err, want, refused)
@@ -104,10 +107,13 @@ func checkQuickParser(t interface{ Fatalf(string, ...any) }, text string) {
 }
 
 func TestQuickParserAgreesWithKubectl(t *testing.T) {
-	starts := rapid.SampledFrom([]string{"", "", "a: ", "b: ", "c:", "d: ", "- ", "- ", "-", "- e: ", "- - ", `"f": `, "# "})
+	starts := rapid.SampledFrom([]string{
+		"", "", "a: ", "b: ", "c:", "d: ", "- ", "- ", "-", "- e: ", "- - ", `"f": `, "# ",
+	})
 	pieces := rapid.SampledFrom([]string{
-		"", "", "", "x", "z w", "1", "no", " ", " #c", "#", "|", "|-", "|+", ">", ">-", "|2", `"`, "'", "''", `\`, `\ `, `\n`,
-		`"q"`, "'r'", "[", "]", "{", "}", ",", "[a, b]", "{g: h}", ":", ": ", "-", "?", "\t", "é", "---", "...", "%", "&", "<<",
+		"", "", "", "x", "z w", "1", "no", " ", " #c", "#", "|", "|-", "|+", ">", ">-", "|2",
+		`"`, "'", "''", `\`, `\ `, `\n`, `"q"`, "'r'", "[", "]", "{", "}", ",", "[a, b]", "{g: h}",
+		":", ": ", "-", "?", "\t", "é", "---", "...", "%", "&", "<<",
 	})
 	indents := rapid.SampledFrom([]int{0, 0, 0, 1, 2, 2, 2, 4})
 	line := rapid.Custom(func(t *rapid.T) string {
@@ -140,7 +146,8 @@ func TestQuickParserTakesUsualManifests(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	for _, seed := range []string{
-		deployment, jsonMap("a"), "a: &a {b: c}\nd: {<<: *a}\n---\n- !!int 1\n", "a: >+\n  b\n   c\n\nd: \"e\\\n  f\"\n",
+		deployment, jsonMap("a"), "a: &a {b: c}\nd: {<<: *a}\n---\n- !!int 1\n",
+		"a: >+\n  b\n   c\n\nd: \"e\\\n  f\"\n",
 		"apiVersion: v1\nkind: PodList\nitems: [{metadata: {name: a, name: b}}]\n",
 	} {
 		f.Add(seed)

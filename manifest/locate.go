@@ -194,7 +194,7 @@ func (o Origin) mayHoldSecret() bool {
 // A DuplicateKey is a key that a map has twice. The later value wins.
 type DuplicateKey struct {
 	Path Path
-	// Line is that of the later key, and Earlier that of the one which it overrides. Both are 0 for a template's output.
+	// Line is that of the later key, and Earlier that of the one it overrides. A template's output has neither.
 	Line, Earlier int
 }
 

@@ -124,7 +124,7 @@ func asJSON(value any) (any, error) {
 // keyName returns the string that a map key becomes.
 func keyName(n *yaml.Node) (string, error) {
 	if n = target(n); n.Kind != yaml.ScalarNode {
-		return "", errors.New("a map or list is used as a key; if this is a {{ template }}, nothing renders it, so quote it")
+		return "", errors.New("a map or list is used as a key; nothing renders {{ }} here, so quote it")
 	}
 	value, err := scalar(n)
 	if err != nil {

@@ -30,7 +30,7 @@ var advice = [][2]string{
 	{"did not find expected key", "the line does not fit the map above it; check its indentation and quotes"},
 	{"did not find expected '-' indicator", "the line does not fit the list above it; check its indentation"},
 	{"did not find expected <document start>", "text follows the document's end; check its indentation, or add ---"},
-	{"mapping values are not allowed", `a key cannot start here; check the indentation, or quote a value that holds ": "`},
+	{"mapping values are not allowed", `a key cannot start here; check the indentation, or quote a value with ": "`},
 	{"could not find expected ':'", `the line has no "key: "; check its indentation and the space after the colon`},
 	{"found character that cannot start any token", "a tab indents the line, or a value starts with @, % or `; " +
 		"indent with spaces, or quote the value"},
@@ -43,12 +43,12 @@ var advice = [][2]string{
 
 var parserPrefix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(yaml: )?(line \d+: )?`) })
 
-// syntaxFault describes a document that is neither YAML nor JSON. notJSON is nil if it did not start like JSON.
+// syntaxFault describes a document that is neither YAML nor JSON. notJSON is nil if JSON was not tried.
 func (r *reader) syntaxFault(doc document, notJSON error) *Error {
 	fault, cause := &Error{File: r.file}, &SyntaxError{Format: "YAML"}
 	var before string // the lines above the fault
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](notJSON); ok && strings.HasSuffix(r.file, ".json") {
-		cause.Format, cause.Problem = "JSON", "check the commas, quotes and brackets on this line and the one above"
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](notJSON); ok && r.isJSON() {
+		cause.Format, cause.Problem = "JSON", "check this line and the one above for commas, quotes and comments"
 		before = doc.text[:min(int(syntax.ByteOffset), len(doc.text)-1)]
 	} else {
 		before, cause.Problem = findProblem(doc.text)
@@ -68,7 +68,7 @@ func (r *reader) syntaxFault(doc document, notJSON error) *Error {
 }
 
 // findProblem returns what is wrong with text, and the lines above the fault. The parser names the start of the
-// enclosing block or no line at all, so the fault is found as the first line up to which the text fails in the same way.
+// enclosing block or no line at all, so the fault is the first line up to which the text fails in the same way.
 func findProblem(text string) (before, problem string) {
 	failure := func(text string) string { _, err := parseYAML(text); return fmt.Sprint(err) }
 	starts := []int{0}

@@ -147,7 +147,9 @@ func (c *Catalog) entry(ctx context.Context, gvk GroupVersionKind) (*kindEntry, 
 
 // load prefers OpenAPI, which clusters share. The server publishes that a moment after a CRD changes, so the CRD itself
 // is read where the kind is missing or may have just changed.
-func (c *Catalog) load(ctx context.Context, gvk GroupVersionKind, old known, since time.Time, unsure bool) (known, error) {
+func (c *Catalog) load(
+	ctx context.Context, gvk GroupVersionKind, old known, since time.Time, unsure bool,
+) (known, error) {
 	if !unsure && old.uid == "" {
 		if t, err := c.fromOpenAPI(ctx, gvk, since); !errors.Is(err, ErrNoSchema) {
 			return known{t: t}, err

@@ -147,14 +147,16 @@ func TestDocumentsAreReadOnceAndShared(t *testing.T) {
 	if w.count(path) > 1 || w.count("/openapi/v3") != 1 {
 		t.Errorf("requests: %q", w.paths)
 	}
-	if again, err := catalog.Reload(t.Context(), gvk); again != first || w.count(path) > 1 || w.count("/openapi/v3") != 2 {
+	again, err := catalog.Reload(t.Context(), gvk)
+	if again != first || w.count(path) > 1 || w.count("/openapi/v3") != 2 {
 		t.Errorf("reloading gave %p for %p, %v, with %q", again, first, err, w.paths)
 	}
 	other, otherWire := wiredCatalog(t, testenv.Shared(t).Config)
 	if typeOf(t, other, "policy/v1", gvk.Kind) != first || otherWire.count(path) != 0 {
 		t.Error("a second catalog read the same document")
 	}
-	if _, err := catalog.Type(t.Context(), gvk.GroupVersion().WithKind("Nothing")); !errors.Is(err, kube.ErrUnknownKind) {
+	gvk.Kind = "Nothing"
+	if _, err := catalog.Type(t.Context(), gvk); !errors.Is(err, kube.ErrUnknownKind) {
 		t.Errorf("an unknown kind gave %v", err)
 	}
 }
@@ -258,7 +260,7 @@ func TestSnapshot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, kind := range [][2]string{{"apps/v1", "Deployment"}, {"apiextensions.k8s.io/v1", "CustomResourceDefinition"}} {
+	for _, kind := range [][2]string{{"apps/v1", "Deployment"}, {kube.CRDs.APIVersion(), kube.CRDs.Kind}} {
 		if !reflect.DeepEqual(typeOf(t, saved, kind[0], kind[1]), typeOf(t, catalog, kind[0], kind[1])) {
 			t.Errorf("%s differs", kind)
 		}
@@ -267,7 +269,8 @@ func TestSnapshot(t *testing.T) {
 		t.Error("a custom kind is not marked")
 	}
 	for _, r := range []kube.Resource{kube.Pods, kube.Namespaces} {
-		if namespaced, err := saved.Namespaced(t.Context(), r.GroupVersionKind); err != nil || namespaced != r.Namespaced {
+		namespaced, err := saved.Namespaced(t.Context(), r.GroupVersionKind)
+		if err != nil || namespaced != r.Namespaced {
 			t.Errorf("%s: %v, %v", r.Kind, namespaced, err)
 		}
 	}

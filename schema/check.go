@@ -103,8 +103,8 @@ func (c *checker) object(fields map[string]any, t *Type) {
 	if c.whole && t.Custom {
 		for _, name := range t.Required {
 			field := t.Field(name)
-			if field != nil && field.Default == nil && !field.Nullable && fields[name] == nil && !isStatus(depth, name) &&
-				!c.inKeyedItem(name) {
+			if field != nil && field.Default == nil && !field.Nullable && fields[name] == nil &&
+				!isStatus(depth, name) && !c.inKeyedItem(name) {
 				c.missing(name, "the CRD requires it")
 			}
 		}
@@ -156,7 +156,8 @@ func (t *Type) needs(key string) bool {
 }
 
 func (c *checker) missing(name, why string) {
-	c.report(func(manifest.Path) Cause { return &MissingFieldError{Finding{"is missing", why}} }, manifest.Step{Field: name})
+	cause := &MissingFieldError{Finding{"is missing", why}}
+	c.report(func(manifest.Path) Cause { return cause }, manifest.Step{Field: name})
 }
 
 // DropUnknown removes from o, in place, every field that t does not declare, as the server does when it does not

@@ -43,10 +43,13 @@ func TestCheckMessages(t *testing.T) {
 	const deployment = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\n"
 	for _, tc := range []struct{ text, want string }{
 		{container("env: [{name: MY_FLAG, value: False}]"),
-			"a.yaml:4: Pod p: spec.containers[web].env[MY_FLAG].value is the boolean False, but must be a string; quote it"},
-		{container("env: [{name: A}, {name: A, value: 010}]"), "env[A#2].value is the number 010, but must be a string; quote it"},
+			"a.yaml:4: Pod p: spec.containers[web].env[MY_FLAG].value is the boolean False, " +
+				"but must be a string; quote it"},
+		{container("env: [{name: A}, {name: A, value: 010}]"),
+			"env[A#2].value is the number 010, but must be a string; quote it"},
 		{container("ports: [{containerPort: 53, hostPort: '1'}]"),
-			`ports[containerPort=53,protocol=TCP].hostPort is the string "1", but must be an integer; remove the quotes`},
+			`[containerPort=53,protocol=TCP].hostPort is the string "1", but must be an integer; ` +
+				"remove the quotes"},
 		{container("ports: [{name: dns}]"), "ports[dns].containerPort is missing; each item of this list needs one"},
 		{container("env: [{value: a}]"), "env[0].name is missing; each item of this list needs one"},
 		{container("env: {A: b}"), `env is a map, but must be a list; start each item with "- "`},
@@ -71,7 +74,8 @@ func TestCheckMessages(t *testing.T) {
 		{secret + "data: {word: hush!}", "data.word is not base64; encode it, or move it to stringData"},
 		{secret + "stringData: hush", "stringData is a string, but must be a map"},
 		{secret + "immutable: hush", "immutable is a string, but must be a boolean"},
-		{secret + "stringData: [name: hush]", `stringData is a list, but must be a map; remove the "- " before its fields`},
+		{secret + "stringData: [name: hush]",
+			`stringData is a list, but must be a map; remove the "- " before its fields`},
 		// The server accepts the rest.
 		{container("resources: {limits: {cpu: 0.5, memory: 1e3, a: ' 1'}}, args: ~"), ""},
 		{container("resources: {limits: {cpu: '1e-999999999'}}, ports: [{containerPort: 1.0}]"), ""},
@@ -119,7 +123,8 @@ func TestCheckWhole(t *testing.T) {
 	if got := messages(schema.Check(m, typ)); got != key {
 		t.Error(got)
 	}
-	if got := messages(schema.CheckWhole(m, typ)); got != key+"\na.yaml:4: Widget w: spec.size is missing; the CRD requires it" {
+	const required = "\na.yaml:4: Widget w: spec.size is missing; the CRD requires it"
+	if got := messages(schema.CheckWhole(m, typ)); got != key+required {
 		t.Error(got)
 	}
 }
@@ -140,7 +145,8 @@ func TestItemKey(t *testing.T) {
 		item, _ := manifest.DecodeValue("", []byte(text))
 		return fmt.Sprint(ports.ItemKey(item))
 	}
-	if key("port: 53") != key("{port: 53, protocol: TCP, name: a}") || key("port: 53") != key("{port: 53, protocol: ~}") {
+	if key("port: 53") != key("{port: 53, protocol: TCP, name: a}") ||
+		key("port: 53") != key("{port: 53, protocol: ~}") {
 		t.Error("the default protocol makes another key")
 	}
 	if key("port: 53") == key("{port: 53, protocol: UDP}") || key("port: 53") == key("port: '53'") {

@@ -42,7 +42,8 @@ func FromCRDIn(ctx context.Context, source Source, crd manifest.Object) map[Grou
 
 func fromCRD(crd manifest.Object, metadata *Type) map[GroupVersionKind]*Type {
 	var parsed customDefinition
-	if data, err := json.Marshal(map[string]any(crd), lenient); err != nil || json.Unmarshal(data, &parsed, lenient) != nil {
+	data, err := json.Marshal(map[string]any(crd), lenient)
+	if err != nil || json.Unmarshal(data, &parsed, lenient) != nil {
 		return nil
 	}
 	return parsed.types(metadata)

@@ -55,7 +55,8 @@ func ExampleCatalog() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	service, err := schema.NewCatalog(client).Type(context.Background(), schema.GroupVersionKind{Version: "v1", Kind: "Service"})
+	gvk := schema.GroupVersionKind{Version: "v1", Kind: "Service"}
+	service, err := schema.NewCatalog(client).Type(context.Background(), gvk)
 	if err != nil {
 		log.Fatal(err)
 	}

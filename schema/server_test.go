@@ -17,7 +17,8 @@ import (
 )
 
 var samples = []string{`{apiVersion: apps/v1, kind: Deployment, metadata: {name: a, labels: {a: b}}, spec: {
-  selector: {matchLabels: {a: b}}, strategy: {rollingUpdate: {maxSurge: 1}}, template: {metadata: {labels: {a: b}}, spec: {
+  selector: {matchLabels: {a: b}}, strategy: {rollingUpdate: {maxSurge: 1}},
+  template: {metadata: {labels: {a: b}}, spec: {
     imagePullSecrets: [{name: a}], volumes: [{name: v, emptyDir: {}}], containers: [{name: a, image: a, args: [a],
       env: [{name: A, value: b}], ports: [{containerPort: 1}], resources: {limits: {cpu: 1}}}]}}}}`,
 	`{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 1, targetPort: a}]}}`,
@@ -68,7 +69,8 @@ func TestCheckAgreesWithTheServer(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for _, sample := range samples {
 		base := decode(t, sample).Object
-		typ, resource := typeOf(t, catalog, base.APIVersion(), base.Kind()), cluster.Resource(t, base.APIVersion(), base.Kind())
+		typ := typeOf(t, catalog, base.APIVersion(), base.Kind())
+		resource := cluster.Resource(t, base.APIVersion(), base.Kind())
 		refusals := 0
 		for range 200 {
 			o := base.Clone()
@@ -107,7 +109,8 @@ func droppedList(stored []byte, key manifest.Path) bool {
 func hasNull(value any) bool {
 	switch value := value.(type) {
 	case map[string]any:
-		return slices.ContainsFunc(slices.Collect(maps.Values(value)), func(v any) bool { return v == nil || hasNull(v) })
+		values := slices.Collect(maps.Values(value))
+		return slices.Contains(values, nil) || hasNull(values)
 	case []any:
 		return slices.ContainsFunc(value, hasNull)
 	default:

@@ -33,7 +33,8 @@ type savedGroup struct {
 }
 
 // Save writes the schema and scope of every kind that the cluster serves, as JSON for [Load]. An unchanged cluster
-// gives the same bytes. It returns the group-versions whose schema could not be read: their kinds are saved without one.
+// gives the same bytes. It returns the group-versions whose schema could not be read, and which have none
+// in the file.
 func (c *Catalog) Save(ctx context.Context, w io.Writer) (skipped []error, err error) {
 	c.client.Rediscover()
 	api, err := c.client.API(ctx)
@@ -75,7 +76,7 @@ func (c *Catalog) essentials(ctx context.Context, path string) (jsontext.Value, 
 	return json.Marshal(api, lenient, json.Deterministic(true))
 }
 
-// A Snapshot is a cluster's schema as it was saved. It is a Source that needs no cluster, and is safe for concurrent use.
+// A Snapshot is a cluster's saved schema. It is a Source that needs no cluster, and is safe for concurrent use.
 type Snapshot struct {
 	file snapshotFile
 }

@@ -125,7 +125,8 @@ func closest(name string, candidates iter.Seq[string]) (best string, distance in
 	name, distance = fold.Replace(strings.ToLower(name)), unlike
 	for candidate := range candidates {
 		d := unlikeness(name, strings.ToLower(candidate))
-		if d < distance || d == distance && (len(candidate) < len(best) || len(candidate) == len(best) && candidate < best) {
+		if d < distance ||
+			d == distance && (len(candidate) < len(best) || len(candidate) == len(best) && candidate < best) {
 			best, distance = candidate, d
 		}
 	}

@@ -16,8 +16,8 @@ import (
 // String returns the kind as messages give it, such as "a string".
 func (k Kind) String() string {
 	return [...]string{
-		Any: "any value", Object: "a map", List: "a list", String: "a string", Integer: "an integer", Number: "a number",
-		Boolean: "a boolean", IntOrString: "an integer or a string", Quantity: "a quantity",
+		Any: "any value", Object: "a map", List: "a list", String: "a string", Integer: "an integer",
+		Number: "a number", Boolean: "a boolean", IntOrString: "an integer or a string", Quantity: "a quantity",
 	}[k]
 }
 
@@ -35,7 +35,8 @@ func (k Kind) accepts(value any) bool {
 	case int64:
 		return k == Any || k == Integer || k == Number || k == IntOrString || k == Quantity
 	case float64:
-		return k == Any || k == Number || k == Quantity || (k == Integer || k == IntOrString) && value == math.Trunc(value)
+		return k == Any || k == Number || k == Quantity ||
+			(k == Integer || k == IntOrString) && value == math.Trunc(value)
 	default:
 		return true
 	}
@@ -130,7 +131,8 @@ func retype(value any, t *Type) string {
 	case map[string]any:
 		if t.Kind == List {
 			return `start each item with "- "`
-		} else if t.Kind == String {
+		}
+		if t.Kind == String {
 			return `quote it if it is text that holds ": " or starts with {`
 		}
 	case []any:
