@@ -1,0 +1,111 @@
+package tool
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/plumbcd/plumb/manifest"
+)
+
+// UTF8 returns a text file as UTF-8, without a byte order mark.
+func UTF8(data []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // bad sequences are replaced, not refused
+	return text
+}
+
+// Pack takes the results of manifest.Decode.
+func Pack(manifests []manifest.Manifest, err error) ([]manifest.Packed, error) {
+	packed := make([]manifest.Packed, len(manifests))
+	for i := 0; i < len(manifests) && err == nil; i++ {
+		if packed[i], err = manifests[i].Pack(); err != nil {
+			err = manifests[i].Fault(nil, err)
+		}
+	}
+	return packed, err
+}
+
+// documents cuts text wherever a line starts with ---, as Helm does, and gives each part with the line of its start.
+func documents(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for line := 1; text != ""; {
+			text = strings.TrimPrefix(text, "---")
+			end := strings.Index(text, "\n---") + 1
+			if end == 0 {
+				end = len(text)
+			}
+			if doc := text[:end]; strings.TrimSpace(doc) != "" && !yield(line, doc) {
+				return
+			}
+			line, text = line+strings.Count(text[:end], "\n"), text[end:]
+		}
+	}
+}
+
+// lineOf returns the line at which a YAML file sets a path, or else the nearest field around it.
+func lineOf(file File, path manifest.Path) int {
+	text := bytes.ReplaceAll(UTF8(file.Data), []byte("\r\n"), []byte("\n"))
+	return manifest.Manifest{Origin: manifest.Origin{Line: 1, Text: string(text)}}.Line(path)
+}
+
+// syntaxOr prefers the faults of a file's syntax to a library's error, which has no line and may quote a value.
+func syntaxOr(file File, problem string) error {
+	if _, err := manifest.DecodeValues(file.Name, file.Data); err != nil {
+		return err
+	}
+	return &manifest.Error{File: file.Name, Err: errors.New(problem)}
+}
+
+// Secrets are texts that no message may hold.
+type Secrets []string
+
+// Add takes in each string and number in a JSON value, in the forms in which a message could show it.
+func (s *Secrets) Add(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, child := range value {
+			s.Add(child)
+		}
+	case []any:
+		for _, child := range value {
+			s.Add(child)
+		}
+	case int64:
+		*s = append(*s, fmt.Sprint(value), fmt.Sprint(float64(value))) // Helm reads each number as a float
+	case float64:
+		*s = append(*s, fmt.Sprint(value))
+	case string:
+		quoted := strconv.Quote(value)
+		*s = append(*s, value, quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value)))
+		*s = append(*s, strings.Split(value, "\n")...)
+		if plain, err := base64.StdEncoding.DecodeString(value); err == nil {
+			*s = append(*s, string(plain))
+		}
+	}
+}
+
+// Hide returns the faults of err without the secrets, and cut to a readable length.
+func (s Secrets) Hide(err error) error {
+	const shortest, longestMessage = 3, 500 // a shorter text would garble each message, and is soon guessed
+	var pairs []string
+	for _, secret := range slices.SortedFunc(slices.Values(s), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
+		if secret = strings.TrimSpace(secret); len(secret) >= shortest {
+			pairs = append(pairs, secret, "***")
+		}
+	}
+	hide, faults := strings.NewReplacer(pairs...), FaultsOf(err)
+	for i, f := range faults {
+		message := strings.Join(strings.Fields(hide.Replace(f.Message)), " ")
+		faults[i].Object, faults[i].Message = hide.Replace(f.Object), manifest.Summary(longestMessage, errors.New(message))
+	}
+	return Join(faults)
+}
