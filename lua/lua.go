@@ -31,9 +31,10 @@ var (
 
 // A Script is compiled once, and can then be run concurrently.
 type Script struct {
-	name    string
-	proto   *vm.FunctionProto
-	overdue atomic.Int32 // runs that are past their time and stuck in a library function
+	name     string
+	proto    *vm.FunctionProto
+	patience time.Duration
+	overdue  atomic.Int32 // runs that are past their time and stuck in a library function
 }
 
 // Compile parses source. Errors begin with name, and give the line.
@@ -52,7 +53,7 @@ func Compile(name, source string) (*Script, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return &Script{name: name, proto: proto}, nil
+	return &Script{name: name, proto: proto, patience: maxTime}, nil
 }
 
 // Run runs the script on copies of globals, and returns the last value that it returns. An empty table comes back as
@@ -70,7 +71,7 @@ func (s *Script) Run(globals map[string]any) (any, error) {
 		defer close(finished)
 		value, err = r.call(s)
 	}()
-	timer := time.NewTimer(maxTime)
+	timer := time.NewTimer(s.patience)
 	defer timer.Stop()
 	select {
 	case <-finished:
