@@ -130,6 +130,11 @@ func ready(name string) check {
 	return first(when(Healthy, name+"=True"), when(Degraded, name+"=False"), when(Progressing, name+"=*"), waiting)
 }
 
+// anyGeneration is for conditions that are rewritten only when their value changes, and so keep an old generation.
+func anyGeneration(c check) check {
+	return func(o manifest.Object) Result { return c(manifest.Object{"status": o["status"]}) }
+}
+
 // observed waits for a status that is about the latest spec.
 func observed(o manifest.Object) Result {
 	if stale(o, nil) {

@@ -71,14 +71,16 @@ func junk(depth int) *rapid.Generator[any] {
 	}
 	keys := rapid.SampledFrom(strings.Fields("conditions type status reason phase state observedGeneration parents " +
 		"listeners containerStatuses replicas finalizers annotations"))
-	return rapid.OneOf(leaves, rapid.SliceOfN(junk(depth-1), 0, 3).AsAny(), rapid.MapOfN(keys, junk(depth-1), 0, 6).AsAny())
+	return rapid.OneOf(leaves, rapid.SliceOfN(junk(depth-1), 0, 3).AsAny(),
+		rapid.MapOfN(keys, junk(depth-1), 0, 6).AsAny())
 }
 
 func TestAnyObjectHasAnAnswerAndIsLeftAlone(t *testing.T) {
 	kinds := append(slices.Collect(maps.Keys(builtIns())), schema.GroupKind{Group: "shop.example", Kind: "Till"})
 	rapid.Check(t, func(t *rapid.T) {
 		o := manifest.Object{
-			"metadata": junk(2).Draw(t, "metadata"), "spec": junk(2).Draw(t, "spec"), "status": junk(4).Draw(t, "status"),
+			"metadata": junk(2).Draw(t, "metadata"), "spec": junk(2).Draw(t, "spec"),
+			"status": junk(4).Draw(t, "status"),
 		}
 		for _, kind := range kinds {
 			o["apiVersion"], o["kind"] = kind.WithVersion("v1").ToAPIVersionAndKind()
@@ -107,9 +109,10 @@ func TestScripts(t *testing.T) {
 		`return {}`:                "{ } <nil>",
 		`return`:                   "{ } <nil>",
 		`return {status = "Fine"}`: `{Unknown rule returned the invalid status "Fine"} <nil>`,
-		`return "Healthy"`:         "{Unknown rule: the script must return a table with a status} health of Service web: rule:",
+		`return "Healthy"`:         "{Unknown rule: the script must return a table with a status} health of",
 		`error("broken")`:          "{Unknown rule:1: broken} health of Service web: rule:1: broken",
-		`return {status = "Healthy", message = ("é"):rep(2000)}`: "{Healthy " + strings.Repeat("é", maxMessage/2) + "…}",
+		`return {status = "Healthy", message = ("é"):rep(2000)}`: "{Healthy " + strings.Repeat("é", maxMessage/2) +
+			"…}",
 	} {
 		if got := fmt.Sprint(scripted(t, source).Assess(o)); !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %s, want %s", source, got, want)

@@ -28,10 +28,10 @@ func kubernetesRules() table {
 		"policy/PodDisruptionBudget": first(
 			when(Degraded, "DisruptionAllowed=False/SyncFailed"), when(Healthy, "DisruptionAllowed=*"),
 			fieldIs(Healthy, "status.observedGeneration", "*"), waiting),
-		"apiextensions.k8s.io/CustomResourceDefinition": first(
+		"apiextensions.k8s.io/CustomResourceDefinition": anyGeneration(first(
 			when(Progressing, "Terminating=True"), when(Degraded, "NamesAccepted=False", "NonStructuralSchema=True"),
 			when(Healthy, "Established=True"), when(Progressing, "Established=False/Installing"),
-			when(Degraded, "Established=False"), waiting),
+			when(Degraded, "Established=False"), waiting)),
 	}
 }
 

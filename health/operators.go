@@ -76,7 +76,8 @@ func operatorRules() table {
 		"grafana.integreatly.org/GrafanaDashboard": synchronized("DashboardSynchronized"),
 		"grafana.integreatly.org/GrafanaFolder":    synchronized("FolderSynchronized"),
 		"operator.victoriametrics.com/VMAgent,VMAlert,VMAlertmanager,VMAuth,VMCluster,VMSingle": first(
-			fieldIs(Suspended, "status.updateStatus", "paused"), phases("status.updateStatus", "operational", "failed")),
+			fieldIs(Suspended, "status.updateStatus", "paused"),
+			phases("status.updateStatus", "operational", "failed")),
 		"jaegertracing.io/Jaeger":                   phase("Running", "Failed"),
 		"coralogix.com/Alert,RecordingRuleGroupSet": ready("RemoteSynced"),
 		"datadoghq.com/DatadogMetric": first(
@@ -95,8 +96,10 @@ func operatorRules() table {
 		"flink.apache.org/FlinkDeployment": first(fieldIs(Healthy, "status.jobStatus.state", "SUSPENDED", "FINISHED"),
 			fieldIs(Degraded, "status.jobStatus.state", "FAILED"),
 			phases("status.jobManagerDeploymentStatus", "READY", "ERROR")),
-		"tower.ansible.com/AnsibleJob":       phases("status.ansibleJobResult.status", "successful", "failed|error|canceled"),
-		"kubevirt.io/VirtualMachine":         first(fieldIs(Suspended, "status.printableStatus", "Stopped", "Paused"), reports),
+		"tower.ansible.com/AnsibleJob": phases("status.ansibleJobResult.status", "successful",
+			"failed|error|canceled"),
+		"kubevirt.io/VirtualMachine": first(fieldIs(Suspended, "status.printableStatus", "Stopped", "Paused"),
+			reports),
 		"kubevirt.io/VirtualMachineInstance": reports,
 		"serving.kserve.io/InferenceService": first(when(Suspended, "Stopped=True"),
 			fieldIs(Degraded, "status.modelStatus.transitionStatus", "BlockedByFailedLoad", "InvalidSpec"), reports),
@@ -119,10 +122,11 @@ func operatorRules() table {
 			when(Progressing, "InstallPlanPending=True/Installing"), phases("status.installedCSV", "*", "")),
 		"policy.open-cluster-management.io/CertificatePolicy,ConfigurationPolicy,OperatorPolicy": phases(
 			"status.compliant", "Compliant", "NonCompliant"),
-		"karpenter.sh/NodeClaim":                                reports,
-		"k8s.keycloak.org/Keycloak":                             first(when(Degraded, "HasErrors=True"), reports),
-		"onepassword.com/OnePasswordItem":                       ready("Ready"),
-		"iammanager.keikoproj.io/Iamrole":                       state("Ready", "Error|PolicyNotAllowed|RolesMaxLimitReached"),
+		"karpenter.sh/NodeClaim":          reports,
+		"k8s.keycloak.org/Keycloak":       first(when(Degraded, "HasErrors=True"), reports),
+		"onepassword.com/OnePasswordItem": ready("Ready"),
+		"iammanager.keikoproj.io/Iamrole": state("Ready",
+			"Error|PolicyNotAllowed|RolesMaxLimitReached"),
 		"services.cloud.sap.com/ServiceBinding,ServiceInstance": reports,
 		"capabilities.3scale.net/*":                             reports,
 		"promoter.argoproj.io/ArgoCDCommitStatus,ChangeTransferPolicy,ClusterScmProvider,CommitStatus," +

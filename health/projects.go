@@ -46,8 +46,9 @@ func projectRules() table {
 		"cert-manager.io,certmanager.k8s.io/Issuer,ClusterIssuer": isReady,
 
 		"external-secrets.io/ExternalSecret,PushSecret,SecretStore,ClusterSecretStore": isReady,
-		"external-secrets.io/ClusterExternalSecret":                                    clusterExternalSecret,
-		"bitnami.com/SealedSecret":                                                     ready("Synced"),
+
+		"external-secrets.io/ClusterExternalSecret": clusterExternalSecret,
+		"bitnami.com/SealedSecret":                  anyGeneration(ready("Synced")),
 
 		"monitoring.coreos.com/Prometheus": first(prometheus(), waiting),
 		// Older operators report nothing for these.
@@ -74,7 +75,8 @@ func projectRules() table {
 
 		"cluster.x-k8s.io/Cluster": first(clusterAPI,
 			fieldIs(Progressing, "status.phase", "Pending", "Provisioning"), general, waiting),
-		"cluster.x-k8s.io/Machine,MachineDeployment":                               first(clusterAPI, phases("status.phase", "Running", "")),
+		"cluster.x-k8s.io/Machine,MachineDeployment": first(clusterAPI,
+			phases("status.phase", "Running", "")),
 		"cluster.x-k8s.io/MachinePool":                                             first(clusterAPI, general, waiting),
 		"cluster.x-k8s.io/MachineHealthCheck":                                      machineHealthCheck,
 		"controlplane.cluster.x-k8s.io/KubeadmControlPlane,AWSManagedControlPlane": first(clusterAPI, general, waiting),
@@ -178,7 +180,8 @@ func attached(field string) check {
 		var result Result
 		for _, parent := range o.Maps("status", field) {
 			// Controllers leave behind the entry of a parent that the route no longer names.
-			if field == "ancestors" || !stale(o, condition(parent, "Accepted")) || namesParent(o, parent.Map("parentRef")) {
+			if field == "ancestors" || !stale(o, condition(parent, "Accepted")) ||
+				namesParent(o, parent.Map("parentRef")) {
 				result = worseResult(result, accepted(o, parent))
 			}
 		}
@@ -187,9 +190,10 @@ func attached(field string) check {
 }
 
 func namesParent(route, parent manifest.Object) bool {
+	namespace := func(ref manifest.Object) string { return cmp.Or(ref.String("namespace"), route.Namespace()) }
 	for _, ref := range route.Maps("spec", "parentRefs") {
 		if ref.String("name") == parent.String("name") && ref.String("sectionName") == parent.String("sectionName") &&
-			cmp.Or(ref.String("namespace"), route.Namespace()) == cmp.Or(parent.String("namespace"), route.Namespace()) {
+			namespace(ref) == namespace(parent) {
 			return true
 		}
 	}
@@ -222,8 +226,9 @@ func crossplane() check {
 		when(Degraded, "Synced=False", "LastAsyncOperation=False"),
 		when(Progressing, "Healthy=False/AwaitingPackageRevision", "Installed=False/UnpackingPackage"),
 		when(Degraded, "Healthy=False", "RevisionHealthy=False", "RuntimeHealthy=False"),
-		when(Healthy, "Ready=True"), when(Progressing, "Ready=*"),
-		when(Healthy, "Healthy=True", "RevisionHealthy=True", "Established=True"))
+		when(None, "Synced=True"), // waits only if it is about an older spec
+		anyGeneration(first(when(Healthy, "Ready=True", "Established=True"), when(Progressing, "Ready=*"))),
+		when(Healthy, "Healthy=True", "RevisionHealthy=True"))
 	return func(o manifest.Object) Result {
 		if nested := o.Get("status", "conditionedStatus"); nested != nil { // where stacks keep their conditions
 			return reported(manifest.Object{"status": nested})

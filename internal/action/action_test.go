@@ -63,16 +63,19 @@ func TestBuiltIns(t *testing.T) {
 		"status: {currentPodHash: b, stableRS: a, currentStepIndex: 1, pauseConditions: [{}]}"
 	for _, tc := range []struct{ kind, rest, enabled, run, replicas, want string }{
 		{"apps/v1 DaemonSet", "", "restart", "restart", "",
-			`{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":"2027-01-15T08:00:00Z"}}}}}`},
-		{"apps/v1 Deployment", "spec: {paused: true}", "restart resume scale", "resume", "", `{"spec":{"paused":null}}`},
+			`{"spec":{"template":{"metadata":{"annotations":` +
+				`{"kubectl.kubernetes.io/restartedAt":"2027-01-15T08:00:00Z"}}}}}`},
+		{"apps/v1 Deployment", "spec: {paused: true}", "restart resume scale", "resume", "",
+			`{"spec":{"paused":null}}`},
 		{"apps/v1 Deployment", "", "pause restart scale", "scale", "0", `{"spec":{"replicas":0}}`},
 		{"apps/v1 StatefulSet", "", "restart scale", "scale", "-1",
 			`action "scale" on StatefulSet shop/web: the parameter replicas must be a whole number from 0, not "-1"`},
 		{"batch/v1 CronJob", "spec: {jobTemplate: {metadata: {labels: {a: b}}, spec: {x: {}}}}", "create-job suspend",
 			"create-job", "", `{"apiVersion":"batch/v1","kind":"Job","metadata":{"annotations":` +
-				`{"cronjob.kubernetes.io/instantiate":"manual"},"labels":{"a":"b"},"name":"web-1800000000","namespace":"shop",` +
-				`"ownerReferences":[{"apiVersion":"batch/v1","blockOwnerDeletion":true,"controller":true,"kind":"CronJob",` +
-				`"name":"web","uid":"u"}]},"spec":{"x":{}}}`},
+				`{"cronjob.kubernetes.io/instantiate":"manual"},"labels":{"a":"b"},` +
+				`"name":"web-1800000000","namespace":"shop",` +
+				`"ownerReferences":[{"apiVersion":"batch/v1","blockOwnerDeletion":true,"controller":true,` +
+				`"kind":"CronJob","name":"web","uid":"u"}]},"spec":{"x":{}}}`},
 		{"batch/v1 Job", "status: {conditions: [{type: Complete, status: 'True'}]}", "", "x", "",
 			`action "x" on Job shop/web: no such action`},
 		{"argoproj.io/v1alpha1 Rollout", canary, "abort pause promote-full restart resume skip-current-step",
@@ -105,14 +108,16 @@ func TestScripts(t *testing.T) {
 	for source, want := range map[string]string{
 		`return obj`: `{}`,
 		`obj.spec.replicas = tonumber(actionParams.replicas) return obj`: `{"spec":{"replicas":3}}`,
-		`obj.spec.selector = {} obj.metadata.labels = {} return obj`:     `{"metadata":{"labels":{}},"spec":{"selector":{"a":null}}}`,
+		`obj.spec.selector = {} obj.metadata.labels = {} return obj`: `{"metadata":{"labels":{}},` +
+			`"spec":{"selector":{"a":null}}}`,
 		`return {{operation = "create", resource = {apiVersion = "v1", kind = "Pod", spec = obj.spec.dirs[1]}},
 			{operation = "patch", resource = obj}}`: `{"apiVersion":"v1","kind":"Pod","spec":{"emptyDir":{}}} {}`,
 		`obj.metadata.namespace = "bank" return obj`:          "can patch only its own object, not Deployment bank/web",
 		`return {{operation = "delete", resource = obj}}`:     errResult.Error(),
 		`return {{operation = "create", resource = {a = 1}}}`: "has no apiVersion or kind",
 	} {
-		s := &Set{Settings: map[schema.GroupKind]Scripts{deployments: {Actions: map[string]Script{"do": script(source)}}}}
+		s := &Set{Settings: map[schema.GroupKind]Scripts{deployments: {Actions: map[string]Script{"do": script(
+			source)}}}}
 		if got := outcome(t, s, o, "do", "3"); !strings.HasSuffix(got, want) {
 			t.Errorf("%s:\n got %s\nwant %s", source, got, want)
 		}

@@ -39,7 +39,8 @@ The status is None where no rule applies. The exit code is 0 whatever the status
 				if len(objects) > 1 {
 					line += o.Key().String() + ": "
 				}
-				fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSuffix(strings.Join(strings.Fields(line+result.Message), " "), ":"))
+				words := strings.Fields(strings.TrimSuffix(line+result.Message, ": "))
+				fmt.Fprintln(cmd.OutOrStdout(), strings.Join(words, " "))
 			}
 			return err
 		},

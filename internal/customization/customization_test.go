@@ -32,7 +32,8 @@ func TestWhichHealthRuleApplies(t *testing.T) {
 	set, faults := Parse(installation(map[string]string{
 		".health.a.example_One": saying("own key"), ".health.Service": saying("core"), ".useOpenLibs.Service": "true",
 		"": fmt.Sprintf(`{a.example/One: {health.lua: '%s'}, '*.example/T*': {health.lua: '%s'},
-  'a.example/Tw*': {health.lua: '%s', health.lua.useOpenLibs: true}}`, saying("lost"), saying("wide"), saying("narrow")),
+  'a.example/Tw*': {health.lua: '%s', health.lua.useOpenLibs: true}}`, saying("lost"), saying("wide"),
+			saying("narrow")),
 	}), fstest.MapFS{
 		"a.example/Two/health.lua": file("lost"), "b.example/One/health.lua": file("file"),
 		"_.example/_/health.lua": file("wild file"), "Pod/health.lua": file("core file"),
@@ -75,7 +76,8 @@ definitions: [{name: own, action.lua: 'obj.by = "setting" return obj'}]`}), fste
 		"a.example/One/actions/filed/action.lua": {Data: []byte(`obj.by = "file" return obj`)},
 	})
 	o := object("a.example/v1", "One")
-	if got := fmt.Sprint(set.Actions.List(o)); got != "[{filed [] false  Filed} {own [{n}] false  }] <nil>" || faults != nil {
+	if got := fmt.Sprint(set.Actions.List(o)); got != "[{filed [] false  Filed} {own [{n}] false  }] <nil>" ||
+		faults != nil {
 		t.Errorf("got %s, %q", got, faults)
 	}
 	for name, want := range map[string]string{"own": "setting", "filed": "file"} {

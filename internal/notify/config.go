@@ -90,7 +90,7 @@ func compile(s settings, previous *config) (*config, []string) {
 		c.readsProject = c.readsProject || strings.Contains(s.data[key], "appProject")
 	}
 	if s.selfService {
-		faults = append(faults, "notificationscontroller.selfservice.enabled: settings in other namespaces are not read")
+		faults = append(faults, "notificationscontroller.selfservice.enabled: other namespaces are not read")
 	}
 	return c, faults
 }
@@ -145,7 +145,8 @@ func (c *config) readService(id, text string, previous *config) error {
 				return strings.TrimRight(value, "\r\n")
 			}
 			// The text may be a password that has a $ in it, so the fault does not repeat it.
-			unresolved = fmt.Errorf("a $key in %s is not in the Secret %s, and is sent as written", path[1:], secretName)
+			unresolved = fmt.Errorf("a $key in %s is not in the Secret %s, and is sent as written", path[1:],
+				secretName)
 			return reference
 		}), nil
 	})

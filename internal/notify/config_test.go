@@ -29,7 +29,8 @@ func TestSubscriptions(t *testing.T) {
 	c := mustCompile(t, data{
 		"service.slack": "", "service.webhook.ci": "", "trigger.a": "[]", "trigger.b": "[]", "trigger.c": "[]",
 		"defaultTriggers": "[a]", "defaultTriggers.ci": "[b, c]",
-		"subscriptions": "[{recipients: ['slack:prod'], selector: 'env=prod'}, {recipients: [ci], triggers: [c], selector: x}]",
+		"subscriptions": "[{recipients: ['slack:prod'], selector: 'env=prod'}, " +
+			"{recipients: [ci], triggers: [c], selector: x}]",
 	})
 	for _, tc := range []struct {
 		labels, app, project data
@@ -62,7 +63,8 @@ func TestAFaultCostsOnlyItsOwnSetting(t *testing.T) {
 		"trigger.bad": "[{when: 'a =='}]", "trigger.good": "[{when: true}]", "triggers": "",
 	}}, &config{})
 	want := []string{
-		`service.awssqs: the service type "awssqs" is not supported`, "service.email: the field /html has the wrong type",
+		`service.awssqs: the service type "awssqs" is not supported`,
+		"service.email: the field /html has the wrong type",
 		"service.slack: a $key in token is not in the Secret", `template.bad.message:1: function "env" not defined`,
 		"trigger.bad: unexpected token", "triggers: this key is not supported",
 	}
@@ -82,14 +84,17 @@ func TestAFaultCostsOnlyItsOwnSetting(t *testing.T) {
 func renderFor(t *testing.T, c *config, to string, templates ...string) service.Message {
 	t.Helper()
 	app, err := argo.DecodeApplication([]byte(`{"metadata": {"name": "web"},
-		"spec": {"sources": [{"repoURL": "git@git.example:shop/web.git", "helm": {"parameters": [{"name": "tag", "value": "v2"}]}},
-			{"repoURL": "https://git.example/shop/values"}]},
-		"status": {"sourceTypes": ["Helm", ""], "operationState": {"operation": {"info": [{"name": "why", "value": "fix"}]},
+		"spec": {"sources": [{"repoURL": "git@git.example:shop/web.git",
+			"helm": {"parameters": [{"name": "tag", "value": "v2"}]}},
+			{"repoURL": "https://git.example/values"}]},
+		"status": {"sourceTypes": ["Helm", ""],
+			"operationState": {"operation": {"info": [{"name": "why", "value": "fix"}]},
 			"startedAt": "2026-03-04T05:06:07Z", "syncResult": {"revisions": ["abc", "def"], "sources": [{}, {}]}}}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := New(Options{Commit: func(_ context.Context, _ *argo.Application, s argo.Source, revision string) (Commit, error) {
+	n := New(Options{Commit: func(_ context.Context, _ *argo.Application, s argo.Source, revision string) (Commit,
+		error) {
 		return Commit{Message: revision + " of " + s.RepoURL}, nil
 	}})
 	vars, err := n.variables(t.Context(), c, app, receiver{to, "ops"})
@@ -106,7 +111,7 @@ func renderFor(t *testing.T, c *config, to string, templates ...string) service.
 func TestTemplateFunctions(t *testing.T) {
 	for text, want := range (data{
 		`.context.site }} {{ .serviceType }} {{ .recipient }} {{ .secrets.token`: "here slack ops hunter22",
-		`(call .repo.GetCommitMetadata "def").Message`:                           "def of https://git.example/shop/values",
+		`(call .repo.GetCommitMetadata "def").Message`:                           "def of https://git.example/values",
 		`(call .repo.GetAppDetails).Helm.GetParameterValueByName "tag"`:          "v2",
 		`call .repo.RepoURLToHTTPS (index .app.spec.sources 0).repoURL`:          "https://git.example/shop/web.git",
 		`call .repo.RepoURLToHTTPS "https://me:pw@git.example:8443/a/b"`:         "https://git.example:8443/a/b",
@@ -115,7 +120,8 @@ func TestTemplateFunctions(t *testing.T) {
 		`(call .time.Parse .app.status.operationState.startedAt).Year`:           "2026",
 		`.app.metadata.name | title | quote`:                                     `"Web"`,
 	}) {
-		c := mustCompile(t, data{"service.slack": "", "context": "site: here", "template.t": "message: |-\n  {{ " + text + " }}"})
+		c := mustCompile(t, data{"service.slack": "", "context": "site: here", "template.t": "message: |-\n  {{ " +
+			text + " }}"})
 		if got := renderFor(t, c, "slack", "t").Text; got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
@@ -125,10 +131,12 @@ func TestTemplateFunctions(t *testing.T) {
 func TestTemplatesMergeAndOnlyOneServicesPartIsRendered(t *testing.T) {
 	c := mustCompile(t, data{
 		"service.github": "",
-		"template.a":     `{message: first, github: {status: {state: pending, label: ci}}, slack: {blocks: '{{ fail "no" }}'}}`,
-		"template.b":     `{message: '', github: {status: {state: success}}}`,
+		"template.a": `{message: first, github: {status: {state: pending, label: ci}},` +
+			` slack: {blocks: '{{ fail "no" }}'}}`,
+		"template.b": `{message: '', github: {status: {state: success}}}`,
 	})
-	want := "{ops first map[repoURLPath:git@git.example:shop/web.git revisionPath:abc status:map[label:ci state:success]]}"
+	want := "{ops first map[repoURLPath:git@git.example:shop/web.git revisionPath:abc " +
+		"status:map[label:ci state:success]]}"
 	if got := fmt.Sprint(renderFor(t, c, "github", "a", "b")); got != want {
 		t.Errorf("got %s", got)
 	}

@@ -122,12 +122,12 @@ spec: {project: default, destination: {name: in-cluster}, source: {repoURL: 'htt
 		name, strings.Join(annotations, ", ")))
 }
 
-func (r *rig) patch(name, patch string) {
-	r.cluster.Patch(r, "argoproj.io/v1alpha1", "Application", r.namespace, name, "test", patch)
+func (r *rig) patch(patch string) {
+	r.cluster.Patch(r, "argoproj.io/v1alpha1", "Application", r.namespace, "web", "test", patch)
 }
 
 func (r *rig) operation(phase, revision, reconciledAt string) {
-	r.patch("web", fmt.Sprintf(`{"status": {"reconciledAt": "2026-01-01T00:00:%sZ", "operationState": {"operation": {},
+	r.patch(fmt.Sprintf(`{"status": {"reconciledAt": "2026-01-01T00:00:%sZ", "operationState": {"operation": {},
 		"phase": %q, "startedAt": "2026-01-01T00:00:00Z", "finishedAt": "2026-01-01T00:00:10Z",
 		"syncResult": {"revision": %q}}}}`, reconciledAt, phase, revision))
 }
@@ -198,7 +198,7 @@ func TestArgoCDsStateIsHonoured(t *testing.T) {
 	r := newRig(t)
 	r.app("web", "created.hook", "running.hook")
 	// The hash is the SHA-1 of the condition "true", in unpadded URL-safe base64.
-	r.patch("web", `{"metadata": {"annotations": {"notified.notifications.argoproj.io":
+	r.patch(`{"metadata": {"annotations": {"notified.notifications.argoproj.io":
 		"{\"web:created:[0].X_5TO4MPCKAyY0ipFgr6_IraRNs:hook:\":1700000000}"}}}`)
 	r.operation("Running", "a", "00")
 	r.start()
@@ -296,11 +296,11 @@ func TestAProjectsSubscriptionTakesEffectAtOnce(t *testing.T) {
 func TestADeletionIsSentThoughTheApplicationIsGone(t *testing.T) {
 	r := newRig(t)
 	r.app("web", "created.hook", "deleted.hook")
-	r.patch("web", `{"metadata": {"finalizers": ["test.example/hold"]}}`)
+	r.patch(`{"metadata": {"finalizers": ["test.example/hold"]}}`)
 	r.start()
 	r.expect("web")
 	r.cluster.Delete(t, "argoproj.io/v1alpha1", "Application", r.namespace, "web")
-	r.patch("web", `{"metadata": {"finalizers": null}}`)
+	r.patch(`{"metadata": {"finalizers": null}}`)
 	r.expect("web", "web")
 }
 

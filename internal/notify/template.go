@@ -153,7 +153,8 @@ func markValues(list *parse.ListNode) {
 		switch node := node.(type) {
 		case *parse.ActionNode:
 			// An action that mentions a quote, as in join "\",\"", writes JSON's syntax on purpose.
-			if len(node.Pipe.Decl) == 0 && !strings.Contains(node.String(), `\"`) && !strings.Contains(node.String(), "`") {
+			if len(node.Pipe.Decl) == 0 && !strings.Contains(node.String(), `\"`) &&
+				!strings.Contains(node.String(), "`") {
 				nodes = append(nodes, &parse.TextNode{NodeType: parse.NodeText, Text: valueMark})
 			}
 		case *parse.IfNode:

@@ -15,15 +15,12 @@ import (
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/notify/service"
+	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
 )
 
 // A Commit is what repo.GetCommitMetadata gives.
-type Commit struct {
-	Message, Author string
-	Date            time.Time
-	Tags            []string
-}
+type Commit = source.Metadata
 
 // AppDetails is what repo.GetAppDetails gives. Of its pointers, the one that fits Type is set.
 type AppDetails struct {
@@ -103,9 +100,10 @@ func (n *Notifier) variables(
 	return map[string]any{
 		"app": map[string]any(object), "appProject": map[string]any(projectObject), "context": shared,
 		"secrets": c.secrets, "serviceType": to.service, "recipient": to.recipient,
-		"time":    timeHelpers,
-		"strings": map[string]any{"ReplaceAll": strings.ReplaceAll, "ToUpper": strings.ToUpper, "ToLower": strings.ToLower},
-		"sync":    map[string]any{"GetInfoItem": infoItem},
+		"time": timeHelpers,
+		"strings": map[string]any{"ReplaceAll": strings.ReplaceAll, "ToUpper": strings.ToUpper,
+			"ToLower": strings.ToLower},
+		"sync": map[string]any{"GetInfoItem": infoItem},
 		"repo": map[string]any{
 			"RepoURLToHTTPS":    func(repoURL string) string { return service.WebURL(repoURL).String() },
 			"FullNameByRepoURL": service.FullName,
@@ -119,7 +117,8 @@ func (n *Notifier) variables(
 // infoItem also looks in the status, since a finished operation is no longer at the top.
 func infoItem(app map[string]any, name string) (string, error) {
 	o := manifest.Object(app)
-	for _, item := range append(o.Maps("operation", "info"), o.Maps("status", "operationState", "operation", "info")...) {
+	for _, item := range append(o.Maps("operation", "info"),
+		o.Maps("status", "operationState", "operation", "info")...) {
 		if item["name"] == name {
 			return item.String("value"), nil
 		}
@@ -148,24 +147,24 @@ func (n *Notifier) details(ctx context.Context, app *argo.Application) (AppDetai
 	if len(sources) == 0 {
 		return AppDetails{}, errors.New("the Application has no source")
 	}
-	source, details := sources[0], AppDetails{Type: app.Status.SourceType}
+	first, details := sources[0], AppDetails{Type: app.Status.SourceType}
 	if len(app.Status.SourceTypes) > 0 {
 		details.Type = app.Status.SourceTypes[0]
 	}
 	switch details.Type {
 	case "Kustomize":
-		details.Kustomize = cmp.Or(source.Kustomize, &argo.Kustomize{})
+		details.Kustomize = cmp.Or(first.Kustomize, &argo.Kustomize{})
 	case "Directory":
-		details.Directory = cmp.Or(source.Directory, &argo.Directory{})
+		details.Directory = cmp.Or(first.Directory, &argo.Directory{})
 	case "Helm":
-		helm := cmp.Or(source.Helm, &argo.Helm{})
+		helm := cmp.Or(first.Helm, &argo.Helm{})
 		details.Helm = &HelmDetails{HelmAppSpec{
-			Name: source.Chart, ValueFiles: helm.ValueFiles, Values: helm.Values, FileParameters: helm.FileParameters,
+			Name: first.Chart, ValueFiles: helm.ValueFiles, Values: helm.Values, FileParameters: helm.FileParameters,
 		}, helm.Parameters}
 	}
 	if n.options.Details == nil {
 		return details, nil
 	}
-	err := n.options.Details(ctx, app, source, &details)
+	err := n.options.Details(ctx, app, first, &details)
 	return details, err
 }

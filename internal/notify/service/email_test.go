@@ -34,7 +34,8 @@ func mailServer(t *testing.T, authMethod, answerToRecipient string) (port string
 		defer conn.Close()
 		text := textproto.NewConn(conn)
 		answers := map[string]string{
-			"EHLO": "250-hello\r\n250-STARTTLS\r\n250 AUTH " + authMethod, "STARTTLS": "220 go", "RCPT": answerToRecipient,
+			"EHLO": "250-hello\r\n250-STARTTLS\r\n250 AUTH " + authMethod, "STARTTLS": "220 go",
+			"RCPT": answerToRecipient,
 			"AUTH": map[string]string{"PLAIN": "235 ok", "LOGIN": "334 VXNlcg=="}[authMethod],
 			"bWU=": "334 UGFzcw==", "cHc=": "235 ok", "MAIL": "250 ok", "DATA": "354 go", "QUIT": "221 bye",
 		}
@@ -88,7 +89,8 @@ func TestEmail(t *testing.T) {
 		}
 		subject, _ := new(mime.WordDecoder).DecodeHeader(message.Header.Get("Subject"))
 		body, _ := io.ReadAll(quotedprintable.NewReader(message.Body))
-		if subject != "café Bcc: c@shop.example" || message.Header.Get("Bcc") != "" || string(body) != "café\n.\nend\n" {
+		if subject != "café Bcc: c@shop.example" || message.Header.Get("Bcc") != "" ||
+			string(body) != "café\n.\nend\n" {
 			t.Errorf("got %s", got[1])
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -98,7 +99,8 @@ func (g *github) send(ctx context.Context, m Message, b githubBlock) error {
 	if err != nil {
 		return err
 	}
-	c := commit{g.client, g.api() + "/repos/" + url.PathEscape(owner) + "/" + url.PathEscape(name), token, b.RevisionPath}
+	c := commit{g.client, g.api() + "/repos/" + url.PathEscape(owner) + "/" + url.PathEscape(name), token,
+		b.RevisionPath}
 	description := shorten(m.Text, 140)
 	if s := b.Status; s != nil {
 		err = c.call(ctx, http.MethodPost, "/statuses/"+url.PathEscape(c.sha), filled(object{
@@ -204,15 +206,11 @@ func (c commit) comment(ctx context.Context, text, tag string) error {
 
 // WebURL returns the https form of a repository's URL, without credentials. It also reads user@host:path.
 func WebURL(repoURL string) *url.URL {
-	if !strings.Contains(repoURL, "://") {
-		host, path, _ := strings.Cut(repoURL, ":")
-		repoURL = "ssh://" + host + "/" + strings.TrimPrefix(path, "/")
-	}
-	u, err := url.Parse(repoURL)
+	u, err := source.ParseURL(repoURL)
 	if err != nil {
 		return &url.URL{}
 	}
-	return &url.URL{Scheme: "https", Host: u.Host, Path: u.Path}
+	return &url.URL{Scheme: "https", Host: u.Host, Path: "/" + strings.TrimPrefix(u.Path, "/")}
 }
 
 // FullName returns the "owner/name" of a repository's URL.

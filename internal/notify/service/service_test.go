@@ -58,10 +58,13 @@ func describe(r *http.Request) string {
 func TestRequests(t *testing.T) {
 	for _, tc := range []struct{ kind, options, recipient, block, want string }{
 		{"webhook", "url: $URL/in", "", "", "GET /in [] hi"},
-		{"webhook", "{url: $URL/, basicAuth: {username: a, password: b}}", "", "{method: PUT, path: '/x?y=1', body: raw}",
+		{"webhook", "{url: $URL/, basicAuth: {username: a, password: b}}", "",
+			"{method: PUT, path: '/x?y=1', body: raw}",
 			"PUT /x?y=1 [Basic YTpi] raw"},
-		{"webhook", "{url: $URL, headers: [{name: Authorization, value: token t}]}", "", "method: POST", "POST / [token t]"},
-		{"slack", "{apiURL: $URL/api/, token: t, icon: ':ship:', disableUnfurl: true}", "ops", `attachments: '[{"a":1}]'`,
+		{"webhook", "{url: $URL, headers: [{name: Authorization, value: token t}]}", "", "method: POST",
+			"POST / [token t]"},
+		{"slack", "{apiURL: $URL/api/, token: t, icon: ':ship:', disableUnfurl: true}", "ops",
+			`attachments: '[{"a":1}]'`,
 			`POST /api/chat.postMessage [Bearer t] attachments=[{"a":1}]&channel=ops&icon_emoji=:ship:&text=hi` +
 				`&unfurl_links=false&unfurl_media=false`},
 		{"teams", "recipientUrls: {ops: $URL}", "ops", `{title: T, facts: '[{"name":"n","value":"v"}]'}`,
@@ -70,7 +73,8 @@ func TestRequests(t *testing.T) {
 		{"teams-workflows", "recipientUrls: {ops: $URL}", "ops", `{facts: '[{"name":"n","value":1}]',
 			potentialAction: '[{"@type":"OpenUri","name":"Open","targets":[{"uri":"u"}]}]'}`,
 			`POST / [] {"attachments":[{"content":{"actions":[{"title":"Open","type":"Action.OpenUrl","url":"u"}],` +
-				`"body":[{"text":"hi","type":"TextBlock","wrap":true},{"facts":[{"title":"n","value":"1"}],"type":"FactSet"}],` +
+				`"body":[{"text":"hi","type":"TextBlock","wrap":true},` +
+				`{"facts":[{"title":"n","value":"1"}],"type":"FactSet"}],` +
 				`"type":"AdaptiveCard","version":"1.4"},"contentType":"application/vnd.microsoft.card.adaptive"}],` +
 				`"type":"message"}`},
 		{"pagerdutyv2", "{apiURL: $URL, serviceKeys: {ops: k}}", "ops", "{summary: s, severity: info, source: web}",
@@ -109,11 +113,14 @@ func TestRefusals(t *testing.T) {
 		{"webhook", "url: $URL/secret", 404, `{"message":"no /secret"}`, "the receiver answered 404 Not Found", false},
 		{"webhook", "url: $URL/secret", 429, "", "the receiver answered 429 Too Many Requests", true},
 		{"webhook", "url: '://secret'", 200, "", "the URL or the method is malformed", false},
-		{"slack", "apiURL: $URL", 200, `{"ok":false,"error":"not_in_channel"}`, "the receiver answered not_in_channel", false},
-		{"slack", "apiURL: $URL", 200, `{"ok":false,"error":"internal_error"}`, "the receiver answered internal_error", true},
+		{"slack", "apiURL: $URL", 200, `{"ok":false,"error":"not_in_channel"}`, "the receiver answered not_in_channel",
+			false},
+		{"slack", "apiURL: $URL", 200, `{"ok":false,"error":"internal_error"}`, "the receiver answered internal_error",
+			true},
 		{"teams", "recipientUrls: {ops: $URL}", 200, "throttled", "the connector did not accept the message", true},
 		{"teams", "recipientUrls: {dev: $URL}", 200, "", `the service's recipientUrls has no entry for "ops"`, false},
-		{"mattermost", "apiURL: $URL", 403, `{"message":"no access"}`, "the receiver answered 403 Forbidden: no access", false},
+		{"mattermost", "apiURL: $URL", 403, `{"message":"no access"}`, "the receiver answered 403 Forbidden: no access",
+			false},
 	} {
 		err := sender(t, tc.kind, tc.options, func(w http.ResponseWriter, _ *http.Request) {
 			if tc.code == http.StatusTooManyRequests {

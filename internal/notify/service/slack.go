@@ -104,7 +104,8 @@ func (s *slack) call(ctx context.Context, method string, content, form url.Value
 	maps.Copy(form, content)
 	body, err := s.client.do(ctx, request{
 		url: join(cmp.Or(s.APIURL, "https://slack.com/api"), method), body: []byte(form.Encode()),
-		header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Authorization": {"Bearer " + s.Token}},
+		header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"},
+			"Authorization": {"Bearer " + s.Token}},
 	})
 	// Slack refuses with the status 200. Servers that only imitate it may answer with plain text.
 	answer, _ := manifest.FromJSON(body)

@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -34,7 +33,7 @@ func (w *webhook) send(ctx context.Context, m Message, block struct{ Method, Pat
 		r.header.Set(h.Name, h.Value)
 	}
 	if auth := w.BasicAuth; auth != nil {
-		r.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(auth.Username+":"+auth.Password)))
+		(&http.Request{Header: r.header}).SetBasicAuth(auth.Username, auth.Password)
 	}
 	_, err := w.client.do(ctx, r)
 	return err

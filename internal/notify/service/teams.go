@@ -63,7 +63,8 @@ func adaptiveCard(b teamsBlock, facts, sections, actions []manifest.Object) obje
 	var body, links []object
 	if b.Title != "" {
 		body = append(body, filled(object{
-			"type": "TextBlock", "text": b.Title, "size": "Large", "weight": "Bolder", "color": b.ThemeColor, "wrap": true,
+			"type": "TextBlock", "text": b.Title, "size": "Large", "weight": "Bolder", "color": b.ThemeColor,
+			"wrap": true,
 		}))
 	}
 	if b.Text != "" {
