@@ -85,7 +85,7 @@ func (a *archive) read(id string) ([]byte, error) {
 	if data, ok = a.readFile(id); ok {
 		return data, nil
 	}
-	if a.failed == nil || !a.failed.serves(*a.repository.asked.Load()) {
+	if a.failed == nil || !a.failed.serves(a.repository.lastAsked()) {
 		started := time.Now()
 		_, err := a.download()
 		if a.discarded.Load() {

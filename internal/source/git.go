@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +19,9 @@ const (
 	keptCommitTime = 10 * time.Minute
 )
 
+// A server acknowledges each have before it has read the next, so too many could block both sides.
+const maxHistoryHaves = 256
+
 // A gitRepository fetches single commits, without their history.
 type gitRepository struct {
 	*repository
@@ -34,7 +36,7 @@ type gitRepository struct {
 
 	// These belong to packs.mu.
 	outage  *attempt[struct{}] // the last fetch, if the server could not be reached
-	history historyKey         // what the last fetch of all history covered
+	history history            // what the last fetch of all history covered
 }
 
 type fetchRequest struct {
@@ -45,8 +47,8 @@ type fetchRequest struct {
 	err       error
 }
 
-type historyKey struct {
-	listing     *refListing
+type history struct {
+	tips        []string
 	epoch       int64
 	commitsOnly bool
 }
@@ -131,15 +133,17 @@ func (g *gitRepository) serve(batch []*fetchRequest) {
 	for _, request := range batch {
 		wants, notBefore = append(wants, request.want), later(notBefore, request.notBefore)
 	}
-	err := g.receive(gitwire.Fetch{Wants: wants}, notBefore)
-	if errors.Is(err, ErrNotFound) && len(batch) > 1 {
+	refusal, err := g.receive(wants, notBefore, func() gitwire.Fetch { return gitwire.Fetch{Haves: g.packs.haves()} })
+	switch {
+	case len(batch) > 1 && (refusal != nil || err != nil && !isOutage(err)):
+		// One bad request must not fail the others.
 		g.serve(batch[:len(batch)/2])
 		g.serve(batch[len(batch)/2:])
 		return
-	}
-	if errors.Is(err, ErrNotFound) {
-		// Some servers hand out only the tips of their refs.
+	case errors.Is(refusal, gitwire.ErrNoTip):
 		err = g.fetchHistory(false, notBefore)
+	case refusal != nil:
+		err = noRevision(wants[0])
 	}
 	for _, request := range batch {
 		request.done, request.err = true, err
@@ -163,19 +167,21 @@ func (g *gitRepository) readCommit(name string) (object, error) {
 	return o, nil
 }
 
-// receive runs one fetch. If git cannot store the pack, it starts again from nothing. The caller holds packs.mu.
-func (g *gitRepository) receive(fetch gitwire.Fetch, notBefore time.Time) error {
+// receive runs one fetch. If git cannot store the pack, it starts again from nothing, which is why it asks for the
+// rest of the request each time. refusal is set if the server will not send one of wants. The caller holds packs.mu.
+func (g *gitRepository) receive(wants []string, notBefore time.Time, rest func() gitwire.Fetch) (refusal, err error) {
 	if g.outage != nil && g.outage.serves(notBefore) {
-		return g.outage.err
+		return nil, g.outage.err
 	}
 	started := time.Now()
-	err := g.call(fetchRequests, downloadTime, func(ctx context.Context, r *remote) error {
+	err = g.call(fetchRequests, downloadTime, func(ctx context.Context, r *remote) error {
 		for {
-			fetch.Haves = g.packs.haves()
-			hadPacks := g.packs.count > 0
+			fetch, hadPacks := rest(), g.packs.count > 0
+			fetch.Wants = wants
 			err := g.packs.receive(ctx, func(pack io.Writer) error { return r.fetchPack(ctx, fetch, pack) })
-			if refusal, ok := errors.AsType[gitwire.Refusal](err); ok && refusesWant(refusal, fetch.Wants) {
-				return fail(ErrNotFound, "%v", refusal)
+			if errors.Is(err, gitwire.ErrNoObject) || errors.Is(err, gitwire.ErrNoTip) {
+				refusal = err
+				return nil
 			} else if !errors.Is(err, errPack) {
 				return err
 			}
@@ -185,36 +191,44 @@ func (g *gitRepository) receive(fetch gitwire.Fetch, notBefore time.Time) error 
 			}
 		}
 	})
-	if g.outage = nil; errors.Is(err, ErrUnavailable) || errors.Is(err, ErrDenied) {
+	if g.outage = nil; isOutage(err) {
 		g.outage = &attempt[struct{}]{started: started, ended: time.Now(), err: err}
 	}
-	return err
+	return refusal, err
 }
 
-// refusesWant reports whether the server objects to one of the ids. Servers word that in many ways, but name the id.
-func refusesWant(refusal gitwire.Refusal, wants []string) bool {
-	return slices.ContainsFunc(wants, func(id string) bool { return strings.Contains(string(refusal), id) })
-}
+func isOutage(err error) bool { return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrDenied) }
 
-// fetchHistory gets all that the branches and tags lead to, unless that is here. The caller holds packs.mu.
+// fetchHistory gets all that the branches and tags lead to, as far as that is not here. The caller holds packs.mu.
 func (g *gitRepository) fetchHistory(commitsOnly bool, notBefore time.Time) error {
 	listing, err := g.list(g.ctx, "", notBefore)
 	if err != nil {
 		return err
 	}
-	if h := g.history; h.listing == listing && h.epoch == g.packs.epoch.Load() && (commitsOnly || !h.commitsOnly) {
+	known := func() []string {
+		if h := g.history; h.epoch == g.packs.epoch.Load() && (commitsOnly || !h.commitsOnly) {
+			return h.tips
+		}
 		return nil
 	}
-	tips := map[string]bool{}
+	var tips []string
 	for _, ref := range listing.refs {
-		tips[ref.ID] = true
+		tips = append(tips, ref.ID)
 	}
-	if len(tips) == 0 {
+	slices.Sort(tips)
+	if tips = slices.Compact(tips); len(tips) == 0 {
 		return fail(ErrNotFound, "the repository is empty")
+	} else if slices.Equal(tips, known()) {
+		return nil
 	}
-	err = g.receive(gitwire.Fetch{Wants: slices.Sorted(maps.Keys(tips)), History: true, CommitsOnly: commitsOnly}, notBefore)
-	if err == nil {
-		g.history = historyKey{listing, g.packs.epoch.Load(), commitsOnly}
+	refusal, err := g.receive(tips, notBefore, func() gitwire.Fetch {
+		haves := known()
+		return gitwire.Fetch{Haves: haves[:min(len(haves), maxHistoryHaves)], History: true, CommitsOnly: commitsOnly}
+	})
+	if refusal != nil {
+		return fail(ErrUnavailable, "the refs changed during the fetch")
+	} else if err == nil {
+		g.history = history{tips, g.packs.epoch.Load(), commitsOnly}
 	}
 	return err
 }
@@ -248,7 +262,7 @@ func (g *gitRepository) object(c *commit, id string) (object, error) {
 		return o, nil
 	}
 	g.packs.distrust(c.id, epoch)
-	if _, err = g.fetch(c.want, g.remote.Load().since); err == nil {
+	if _, err = g.fetch(c.want, g.lastAsked()); err == nil {
 		if o, err = g.packs.reader.read(id); err != nil && !errors.Is(err, errTooLarge) {
 			err = fail(ErrUnavailable, "cannot read commit %s: %v", c.id, err)
 		}
@@ -258,17 +272,21 @@ func (g *gitRepository) object(c *commit, id string) (object, error) {
 
 // compact frees the disk of commits that are no longer used.
 func (g *gitRepository) compact() {
-	var dropped []string
-	for _, c := range g.commits.expire(time.Now().Add(-keptCommitTime), keptCommits) {
-		dropped = append(dropped, c.id)
+	g.commits.expire(time.Now().Add(-keptCommitTime), keptCommits)
+	keep := map[string]bool{}
+	for id, c := range g.commits.all() {
+		if keep[id] = true; c != nil {
+			keep[c.id] = true
+		}
 	}
 	ctx, cancel := context.WithTimeout(g.ctx, downloadTime)
 	defer cancel()
-	g.packs.merge(ctx, dropped)
+	g.packs.merge(ctx, keep)
 }
 
 func (g *gitRepository) expire(before time.Time) {
 	g.listings.expire(before, 0)
+	g.commits.expire(before, keptCommits)
 	g.modules.expire(before, 0)
 	discard(g.lfs.expire(before, 0))
 }

@@ -1,8 +1,10 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -19,7 +21,7 @@ const (
 )
 
 // errPack marks a pack that git could not store: the data directory is damaged or full, or the pack is bad.
-var errPack = errors.New("git cannot store what it fetched")
+var errPack = fail(ErrUnavailable, "git cannot store what it fetched")
 
 // packs is a bare repository with objects and no refs. Which commits it holds whole is known only here.
 type packs struct {
@@ -45,7 +47,7 @@ func (p *packs) packDir() string { return filepath.Join(p.dir, "objects", "pack"
 
 // create does the work of `git init --bare`, without its process.
 func (p *packs) create() error {
-	err := errors.Join(os.MkdirAll(p.packDir(), 0o700), os.MkdirAll(filepath.Join(p.dir, "refs"), 0o700))
+	err := cmp.Or(os.MkdirAll(p.packDir(), 0o700), os.MkdirAll(filepath.Join(p.dir, "refs"), 0o700))
 	if err == nil {
 		err = os.WriteFile(filepath.Join(p.dir, "HEAD"), []byte("ref: refs/heads/main\n"), 0o600)
 	}
@@ -101,10 +103,12 @@ func (p *packs) receive(ctx context.Context, fetch func(io.Writer) error) error 
 	}
 	partial, _ := filepath.Glob(filepath.Join(p.packDir(), "tmp_*"))
 	removeAll(partial)
-	if ctx.Err() == nil && (err == nil || errors.Is(err, errPack)) {
-		return errors.Join(errPack, fail(ErrUnavailable, "%s", strings.ReplaceAll(s.stderr.String(), p.dir, "")))
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if err == nil || errors.Is(err, errPack) {
+		return fmt.Errorf("%w: %s", errPack, strings.ReplaceAll(s.stderr.String(), p.dir, ""))
 	}
-	return errors.Join(err, ctx.Err())
+	return err
 }
 
 type packWriter struct {
@@ -129,10 +133,10 @@ func (p *packs) crowded() bool {
 	return due
 }
 
-// merge replaces the packs with one that lacks the dropped commits. Fetches and reads go on meanwhile.
-func (p *packs) merge(ctx context.Context, dropped []string) {
+// merge replaces the packs with one that holds only the commits to keep. Fetches and reads go on meanwhile.
+func (p *packs) merge(ctx context.Context, keep map[string]bool) {
 	p.mu.Lock()
-	p.held = slices.DeleteFunc(p.held, func(id string) bool { return slices.Contains(dropped, id) })
+	p.held = slices.DeleteFunc(p.held, func(id string) bool { return !keep[id] })
 	var revisions strings.Builder
 	for _, id := range p.held {
 		revisions.WriteString("--shallow " + id + "\n")

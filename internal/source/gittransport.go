@@ -107,7 +107,7 @@ func (r *remote) converseHTTP(ctx context.Context, prefixes []string, talk conve
 	if answer != nil {
 		finish(answer.Body, err)
 	}
-	if _, refused := errors.AsType[gitwire.Refusal](err); err == nil || refused {
+	if err == nil || errors.Is(err, gitwire.ErrNoObject) || errors.Is(err, gitwire.ErrNoTip) {
 		return err
 	}
 	r.greeting.Store(nil)

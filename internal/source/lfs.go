@@ -57,7 +57,7 @@ func (g *gitRepository) readLarge(data []byte) ([]byte, error) {
 	if wanted.Size, _ = strconv.ParseInt(string(match[2]), 10, 64); wanted.Size > MaxFileSize {
 		return nil, errTooLarge
 	}
-	found, err := g.lfs.once(g.ctx, wanted.ID, *g.asked.Load(), func() (*archive, error) {
+	found, err := g.lfs.once(g.ctx, wanted.ID, g.lastAsked(), func() (*archive, error) {
 		return g.newArchive(func(ctx context.Context, r *remote, into *unpacker) error {
 			body, err := r.downloadLarge(ctx, wanted)
 			if err != nil {

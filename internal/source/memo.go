@@ -23,6 +23,14 @@ type slot[V any] struct {
 	used          time.Time
 }
 
+// value returns the last value, or zero if there is none.
+func (s *slot[V]) value() (value V) {
+	if s.last != nil && s.last.err == nil {
+		return s.last.value
+	}
+	return value
+}
+
 type attempt[V any] struct {
 	started, ended time.Time
 	done           chan struct{}
@@ -35,7 +43,8 @@ func (a *attempt[V]) serves(notBefore time.Time) bool {
 	return !a.started.Before(notBefore) && time.Since(a.ended) < failureLife
 }
 
-// latest returns the result of an attempt that started at or after notBefore. get is given the previous value.
+// latest returns the result of an attempt that started at or after notBefore, which is not in the future.
+// get is given the previous value.
 func (m *memo[K, V]) latest(ctx context.Context, key K, notBefore time.Time, get func(V) (V, error)) (V, error) {
 	return m.get(ctx, key, notBefore, false, get)
 }
@@ -49,9 +58,6 @@ func (m *memo[K, V]) get(
 	ctx context.Context, key K, notBefore time.Time, constant bool, get func(V) (V, error),
 ) (V, error) {
 	now := time.Now()
-	if notBefore.After(now) {
-		notBefore = now
-	}
 	for {
 		m.mu.Lock()
 		s := m.slots[key]
@@ -86,10 +92,7 @@ func (m *memo[K, V]) get(
 
 // start runs an attempt apart from its callers, so that one who gives up does not fail the others.
 func (m *memo[K, V]) start(s *slot[V], get func(V) (V, error)) {
-	var previous V
-	if s.last != nil && s.last.err == nil {
-		previous = s.last.value
-	}
+	previous := s.value()
 	a := &attempt[V]{started: time.Now(), done: make(chan struct{})}
 	s.running = a
 	go func() {
@@ -100,6 +103,17 @@ func (m *memo[K, V]) start(s *slot[V], get func(V) (V, error)) {
 		m.mu.Unlock()
 		close(a.done)
 	}()
+}
+
+// all returns each key with its last value, which is zero while there is none.
+func (m *memo[K, V]) all() map[K]V {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	all := make(map[K]V, len(m.slots))
+	for key, s := range m.slots {
+		all[key] = s.value()
+	}
+	return all
 }
 
 // forget drops the keys that match, and returns their values. Attempts under way stay.

@@ -47,7 +47,7 @@ type repository struct {
 	remote atomic.Pointer[remote]
 	state  atomic.Pointer[contact]
 	used   atomic.Int64              // in Unix seconds
-	asked  atomic.Pointer[time.Time] // the latest notBefore, which holds for what trees fetch as they are read
+	asked  atomic.Pointer[time.Time] // the latest notBefore
 }
 
 // A repositoryContent is the part that differs between kinds.
@@ -69,12 +69,18 @@ func (r *repository) touch() { r.used.Store(time.Now().Unix()) }
 
 // fresh returns the time from which answers count for a caller: none from before the credentials last changed.
 func (r *repository) fresh(notBefore time.Time) time.Time {
+	if now := time.Now(); notBefore.After(now) {
+		notBefore = now
+	}
 	notBefore = later(notBefore, r.remote.Load().since)
 	if notBefore.After(*r.asked.Load()) {
 		r.asked.Store(new(notBefore))
 	}
 	return notBefore
 }
+
+// lastAsked is fresh for what a tree fetches as it is read: a failure stands until a caller of Resolve wants news.
+func (r *repository) lastAsked() time.Time { return r.fresh(*r.asked.Load()) }
 
 // call runs one exchange with the server, within a time limit, and records how it went.
 func (r *repository) call(request string, limit time.Duration, do func(context.Context, *remote) error) error {

@@ -6,12 +6,16 @@ import (
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/cgi"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
@@ -149,4 +153,30 @@ func serveDaemon(t testing.TB) string {
 		cmd.Env, cmd.Stdin, cmd.Stdout = gitEnv, socket, socket
 		_ = cmd.Run()
 	})
+}
+
+// serveTLS serves HTTP/2 and HTTP/1.1. With clients, it lets in only those.
+func serveTLS(t testing.TB, clients *x509.CertPool, handler http.Handler) *httptest.Server {
+	server := httptest.NewUnstartedServer(handler)
+	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	if clients != nil {
+		server.TLS = &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: clients}
+	}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return server
+}
+
+func certificateOf(server *httptest.Server) string {
+	return toPEM("CERTIFICATE", server.Certificate().Raw)
+}
+
+func toPEM(kind string, der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+}
+
+func serveHTTP(t testing.TB, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
 }

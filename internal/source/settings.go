@@ -149,7 +149,7 @@ func (s *settings) match(address, project string, isOCI bool) (own, template sec
 			if own.name == "" || own.project == "" && c.project != "" {
 				own = c
 			}
-		} else if covers && strings.HasPrefix(normal, c.normal) && serverOf(c.normal) == serverOf(normal) &&
+		} else if covers && strings.HasPrefix(normal, c.normal) && namesServer(c.normal, normal) &&
 			cmp.Or(len(c.normal)-len(template.normal), len(c.project)-len(template.project)) > 0 {
 			template = c
 		}
@@ -160,15 +160,19 @@ func (s *settings) match(address, project string, isOCI bool) (own, template sec
 	return own, template
 }
 
-// serverOf returns a normalized URL up to its path. A prefix must hold all of it, or https://git.example would
-// give its password to https://git.example.org.
-func serverOf(normal string) string {
-	scheme, rest, found := strings.Cut(normal, "://")
-	if !found {
-		scheme, rest = "", normal
+// namesServer reports whether a prefix of a normalized URL holds the whole host, and the whole port or none of it.
+// Otherwise https://git.example would give its password to https://git.example.org.
+func namesServer(prefix, normal string) bool {
+	start := 0
+	if scheme, _, found := strings.Cut(normal, "://"); found {
+		start = len(scheme) + len("://")
 	}
-	server, _, _ := strings.Cut(rest, "/")
-	return scheme + "://" + server
+	end := start + strings.Index(normal[start:]+"/", "/")
+	if len(prefix) >= end {
+		return true
+	}
+	port, isPort := strings.CutPrefix(normal[len(strings.TrimSuffix(prefix, ":")):end], ":")
+	return isPort && strings.Trim(port, "0123456789") == ""
 }
 
 // combine returns the credentials of a repository's own Secret, completed by a template.

@@ -21,7 +21,7 @@ func (g *gitRepository) submodule(c *commit, at, id string) (node, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	modules, err := g.modules.once(g.ctx, file.(*gitNode).id, g.remote.Load().since, func() (map[string]submodule, error) {
+	modules, err := g.modules.once(g.ctx, file.(*gitNode).id, g.lastAsked(), func() (map[string]submodule, error) {
 		return g.readModules(file)
 	})
 	if err != nil {
@@ -37,7 +37,7 @@ func (g *gitRepository) submodule(c *commit, at, id string) (node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("submodule %s: %w", at, err)
 	}
-	notBefore := later(*g.asked.Load(), inner.remote.Load().since)
+	notBefore := inner.fresh(g.lastAsked())
 	found, err := inner.content.(*gitRepository).commit(inner.ctx, gitwire.Ref{ID: id, Commit: id}, notBefore)
 	if err != nil {
 		return nil, fmt.Errorf("submodule %s: %w", at, inner.named(err))

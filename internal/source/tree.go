@@ -110,6 +110,8 @@ func (t nodeTree) walk(name string) (node, Entry, error) {
 	nodes := append(make([]node, 0, 8), t.root)
 	names := make([]string, 0, 8)
 	outside, links := ErrOutside, 0
+	var described node // the one that e is the entry of
+	var e Entry
 	for rest := name; rest != ""; {
 		var step string
 		step, rest, _ = strings.Cut(rest, "/")
@@ -128,7 +130,8 @@ func (t nodeTree) walk(name string) (node, Entry, error) {
 		if err != nil {
 			return nil, Entry{}, err
 		}
-		e, err := next.entry()
+		e, err = next.entry()
+		described = next
 		switch {
 		case err != nil:
 			return nil, Entry{}, err
@@ -148,7 +151,10 @@ func (t nodeTree) walk(name string) (node, Entry, error) {
 		}
 	}
 	last := nodes[len(nodes)-1]
-	e, err := last.entry()
+	var err error
+	if last != described {
+		e, err = last.entry()
+	}
 	e.Name, e.Path = path.Base(name), "."
 	if len(names) > 0 {
 		e.Path = strings.Join(names, "/")

@@ -144,17 +144,38 @@ func IsHex(text string) bool {
 // A Fetch says what a pack must hold. The pack may be thin.
 type Fetch struct {
 	Wants []string
-	Haves []string // commits whose files the client holds, though not their ancestors
+	Haves []string // commits whose files the client holds; with History, their ancestors too
 	// History asks for the ancestors of Wants too; with CommitsOnly, the server may leave out all files.
 	History, CommitsOnly bool
 }
 
+// The refusals of one of a Fetch's Wants.
+var (
+	// ErrNoObject means that no ref leads to it.
+	ErrNoObject = errors.New("the server does not have it")
+	// ErrNoTip means that no ref points to it, and that the server has not looked further.
+	ErrNoTip = errors.New("the server hands out only what its refs point to")
+)
+
 // Fetch asks for a pack in one round trip, and copies it to pack.
 func (s Server) Fetch(send Send, f Fetch, pack io.Writer) error {
 	answer, err := send(s.fetchRequest(f))
-	if err != nil {
-		return err
+	if err == nil {
+		err = copyPack(answer, pack)
 	}
+	// Servers word a refusal in many ways, but they name the id.
+	refusal, _ := errors.AsType[Refusal](err)
+	says := func(text string) bool { return strings.Contains(string(refusal), text) }
+	switch {
+	case !slices.ContainsFunc(f.Wants, says):
+		return err
+	case s.has("allow-reachable-sha1-in-want") || s.Stateless && says("not our ref"): // the words of git itself
+		return ErrNoObject
+	}
+	return ErrNoTip
+}
+
+func copyPack(answer io.Reader, pack io.Writer) error {
 	r, started := newReader(answer), false
 	for {
 		// Acknowledgements and section names are text; the pack's packets start with the number of a band.
@@ -201,10 +222,8 @@ func (s Server) fetchRequest(f Fetch) []byte {
 	if !s.Stateless {
 		req.WriteString(flush)
 	}
-	if !f.History {
-		for _, id := range f.Haves {
-			req.line("have " + id)
-		}
+	for _, id := range f.Haves {
+		req.line("have " + id)
 	}
 	req.line("done")
 	if s.Stateless {
