@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/plumbcd/plumb/manifest"
@@ -17,6 +18,28 @@ type ApplicationSet struct {
 	Meta       Meta      `json:"metadata"`
 	Spec       SetSpec   `json:"spec"`
 	Status     SetStatus `json:"status,omitzero"`
+	// Fault says why the generators could not be read, if they could not.
+	Fault error `json:"-"`
+}
+
+// DecodeApplicationSet reads an ApplicationSet. The CRD does not check nested generators, so one of the wrong shape is
+// no error here, and can be shown in the set itself: see Fault.
+func DecodeApplicationSet(data []byte) (*ApplicationSet, error) {
+	var stored struct {
+		ApplicationSet
+		Spec struct {
+			SetSpec
+			Generators jsontext.Value `json:"generators"`
+		} `json:"spec"`
+	}
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return nil, err
+	}
+	set := stored.ApplicationSet
+	delete(set.Meta.Rest, "managedFields")
+	set.Spec = stored.Spec.SetSpec
+	set.Fault = decodePart("generators", stored.Spec.Generators, &set.Spec.Generators)
+	return &set, nil
 }
 
 // SetSpec is what the user asks of an ApplicationSet.

@@ -22,6 +22,8 @@ type Store struct {
 	Namespace string // the control namespace
 	Apps      *Mirror[argo.Application]
 	Projects  *Mirror[argo.Project]
+	// Sets may still be filling when Open returns, and stays empty while the cluster lacks their CRD.
+	Sets *Mirror[argo.ApplicationSet]
 
 	configMaps, secrets *Mirror[argo.Config]
 	installation        atomic.Pointer[argo.Installation]
@@ -35,6 +37,7 @@ func Open(ctx context.Context, client *kube.Client, namespace string) (*Store, e
 		Client: client, Namespace: namespace,
 		Apps:       NewMirror(argo.Applications, argo.DecodeApplication),
 		Projects:   NewMirror(argo.Projects, Decode[argo.Project]),
+		Sets:       NewMirror(argo.ApplicationSets, argo.DecodeApplicationSet),
 		configMaps: NewMirror(kube.ConfigMaps, decodeConfig[string]),
 		secrets:    NewMirror(kube.Secrets, decodeConfig[[]byte]),
 	}
@@ -48,6 +51,7 @@ func Open(ctx context.Context, client *kube.Client, namespace string) (*Store, e
 	}
 	s.followInstallation(ctx)
 	Spread(ctx, s, s.Apps, "application.namespaces")
+	Spread(ctx, s, s.Sets, "applicationsetcontroller.namespaces")
 	return s, explain(s.Apps.Wait(ctx))
 }
 

@@ -1,0 +1,154 @@
+package appset
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/plumbcd/plumb/internal/appset/generate"
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/destination"
+	"github.com/plumbcd/plumb/kube"
+	"github.com/plumbcd/plumb/manifest"
+)
+
+// The annotations of the guard against mass deletion.
+const (
+	limitAnnotation   = "plumb.dev/deletion-limit"
+	confirmAnnotation = "plumb.dev/confirm-deletion"
+
+	defaultLimit = "50%"
+	// smallDeletion is how many Applications may go whatever share of their set they are.
+	smallDeletion = 5
+)
+
+// guardDeletion returns an error that says how to confirm a deletion, if it is too large to go without that.
+func guardDeletion(annotations map[string]string, doomed []*argo.Application, total int) error {
+	if len(doomed) == 0 {
+		return nil
+	}
+	setting := cmp.Or(annotations[limitAnnotation], defaultLimit)
+	limit, isShare, ok := countOrShare(setting, total)
+	if !ok {
+		return fmt.Errorf("nothing is deleted while %s is %q: it must be a count or a percentage", limitAnnotation, setting)
+	}
+	if len(doomed) <= limit || isShare && len(doomed) <= smallDeletion {
+		return nil
+	}
+	// The code stands for these very objects, so an annotation that stays in git confirms no later deletion.
+	digest := sha256.New()
+	names := make([]string, len(doomed))
+	for i, app := range doomed {
+		names[i] = app.Meta.Name
+		digest.Write([]byte(app.Meta.UID))
+	}
+	code := fmt.Sprintf("delete-%d-%x", len(doomed), digest.Sum(nil)[:4])
+	if annotations[confirmAnnotation] == code {
+		return nil
+	}
+	if len(names) > smallDeletion {
+		names = append(names[:smallDeletion], "...")
+	}
+	return fmt.Errorf("this change would delete %d of %d Applications (%s), and waits; to confirm it, annotate the set with %s=%s",
+		len(doomed), total, strings.Join(names, ", "), confirmAnnotation, code)
+}
+
+// countOrShare reads a number, or a percentage of a total, which is rounded down.
+func countOrShare(text string, total int) (n int, isShare, ok bool) {
+	text, isShare = strings.CutSuffix(text, "%")
+	value, err := strconv.ParseUint(text, 10, 31)
+	if n = int(value); isShare {
+		n = total * n / 100
+	}
+	return n, isShare, err == nil
+}
+
+func (p *pass) deletions(apps []*argo.Application) []write {
+	writes := make([]write, len(apps))
+	for i, app := range apps {
+		writes[i] = write{app.Meta.Name, "DeleteApplicationError", func(ctx context.Context) error { return p.delete(ctx, app) }}
+	}
+	return writes
+}
+
+func (p *pass) delete(ctx context.Context, app *argo.Application) error {
+	// The objects of a cluster that is no longer registered cannot be deleted, and are left as they are.
+	_, err := p.settings.clusters.Find(app.Spec.Destination, app.Spec.ProjectName())
+	if kept := withoutFinalizer(app.Meta); errors.Is(err, destination.ErrNotRegistered) && len(kept) < len(app.Meta.Finalizers) {
+		if err := p.patchApp(ctx, app, manifest.Object{"metadata": map[string]any{"finalizers": kept}}); err != nil {
+			return err
+		}
+	}
+	err = p.store.Client.Delete(ctx, argo.Applications, app.Meta.Namespace, app.Meta.Name, kube.DeleteOptions{UID: app.Meta.UID})
+	if err == nil {
+		slog.Info("deleted an Application", "set", nameOf(p.set.Meta).String(), "application", app.Meta.Name)
+	} else if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// withoutFinalizer drops the resources finalizer in each of its forms.
+func withoutFinalizer(meta argo.Meta) []string {
+	return slices.DeleteFunc(slices.Clone(meta.Finalizers), func(f string) bool {
+		return strings.HasPrefix(f, generate.ResourcesFinalizer)
+	})
+}
+
+func (p *pass) deletesInReverse() bool {
+	return len(p.steps()) > 0 && strings.EqualFold(p.set.Spec.Strategy.DeletionOrder, "Reverse")
+}
+
+// finalize does what must come before the garbage collector takes the Applications of a deleted set. Each write
+// brings the next pass, and the pass that has nothing to wait for lets the set go.
+func (p *pass) finalize(ctx context.Context) error {
+	apps := p.appsOf(nameOf(p.set.Meta))
+	var writes []write
+	waiting := false
+	// A policy that cannot be read allows no deletion.
+	if allowed, _ := p.policy(); !allowed.delete {
+		for _, app := range apps {
+			others := slices.DeleteFunc(slices.Clone(app.Meta.OwnerReferences), func(o argo.OwnerReference) bool {
+				return o.UID == controllerOf(app.Meta).UID
+			})
+			writes = append(writes, write{app.Meta.Name, "", func(ctx context.Context) error {
+				return p.patchApp(ctx, app, manifest.Object{"metadata": map[string]any{"ownerReferences": others}})
+			}})
+		}
+	} else if slices.Contains(p.set.Meta.Finalizers, "orphan") {
+		return nil // the garbage collector is releasing them
+	} else if p.deletesInReverse() {
+		last := p.lastStep(apps)
+		waiting, writes = len(last) > 0, p.deletions(slices.DeleteFunc(last, deleting))
+	}
+	if err := p.send(ctx, writes); err != nil {
+		return err
+	} else if len(p.problems) > 0 {
+		return p.problems[0].err
+	}
+	if kept := withoutFinalizer(p.set.Meta); !waiting && len(writes) == 0 && len(kept) < len(p.set.Meta.Finalizers) {
+		return p.patchMeta(ctx, "finalizers", kept)
+	}
+	return nil
+}
+
+// lastStep returns the Applications of the last step that has any.
+func (p *pass) lastStep(apps []*argo.Application) (last []*argo.Application) {
+	highest := 0
+	for _, app := range apps {
+		if step := stepOf(p.steps(), app); step > highest {
+			highest, last = step, []*argo.Application{app}
+		} else if step == highest {
+			last = append(last, app)
+		}
+	}
+	return last
+}

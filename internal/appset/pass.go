@@ -1,0 +1,200 @@
+package appset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/plumbcd/plumb/internal/appset/generate"
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/glob"
+	"github.com/plumbcd/plumb/internal/project"
+)
+
+const parallelWrites = 16
+
+// errOutdated means that the set has changed since the pass began. Its change brings another pass.
+var errOutdated = errors.New("the set has changed")
+
+var errBadName = errors.New("a name must be 1 to 253 lower-case letters, digits, dashes and dots; until then nothing is deleted")
+
+// A pass is one reconciliation of one set.
+type pass struct {
+	*Controller
+	*memory
+
+	settings *settings
+	set      *argo.ApplicationSet
+	// problems is what the pass could not do.
+	problems []problem
+}
+
+// A problem is shown in the set's conditions. App is the Application that it holds back, if any.
+type problem struct {
+	app, reason string
+	err         error
+	// transient says that trying again may help, where otherwise an event will come.
+	transient bool
+}
+
+// A write brings one Application to what the set wants.
+type write struct {
+	app, reason string
+	send        func(context.Context) error
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if !p.set.Meta.DeletionTimestamp.IsZero() {
+		return p.finalize(ctx)
+	}
+	if p.deletesInReverse() && !slices.Contains(p.set.Meta.Finalizers, generate.ResourcesFinalizer) {
+		// The change brings the next pass.
+		return p.patchMeta(ctx, "finalizers", append(slices.Clip(p.set.Meta.Finalizers), generate.ResourcesFinalizer))
+	}
+	g := p.generation(ctx)
+	rollout := p.set.Status.ApplicationStatus
+	if g.err == nil {
+		if err := p.send(ctx, p.plan(ctx, g.Apps)); errors.Is(err, errOutdated) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		rollout = p.roll(ctx, g.Apps)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	var errs []error
+	if _, asked := p.set.Meta.Annotations[refreshAnnotation]; asked {
+		errs = append(errs, p.patchMeta(ctx, "annotations", map[string]any{refreshAnnotation: nil}))
+	}
+	if i := slices.IndexFunc(p.problems, func(pr problem) bool { return pr.transient }); i >= 0 {
+		errs = append(errs, p.problems[i].err)
+	}
+	return errors.Join(append(errs, p.writeStatus(ctx, p.status(g.err, rollout)))...)
+}
+
+// A policy is what a set may do besides creating Applications.
+type policy struct{ update, delete bool }
+
+func (p *pass) policy() (policy, error) {
+	name := p.setting("policy")
+	override, err := strconv.ParseBool(p.setting("enable.policy.override"))
+	if override || err != nil && name == "" {
+		name = cmp.Or(p.set.Spec.SyncPolicy.ApplicationsSync, name)
+	}
+	allowed, known := map[string]policy{
+		"": {true, true}, "sync": {true, true}, "create-only": {}, "create-update": {update: true}, "create-delete": {delete: true},
+	}[name]
+	if !known {
+		return allowed, fmt.Errorf("the policy %q is none of sync, create-only, create-update and create-delete", name)
+	}
+	return allowed, nil
+}
+
+func (p *pass) setting(key string) string { return generate.Setting(p.settings.Installation, key) }
+
+func (p *pass) invalid(app string, err error) {
+	if app != "" {
+		err = fmt.Errorf("the Application %s: %w", app, err)
+	}
+	p.problems = append(p.problems, problem{app: app, reason: "ApplicationValidationError", err: err})
+}
+
+// plan returns the writes that make the live Applications equal to the generated ones.
+func (p *pass) plan(ctx context.Context, generated []*argo.Application) []write {
+	allowed, err := p.policy()
+	ignored, ignoreErr := compileIgnored(p.set.Spec.IgnoreApplicationDifferences)
+	if err := errors.Join(err, ignoreErr, p.checkStrategy(), p.checkNamespace()); err != nil {
+		p.invalid("", err)
+		return nil
+	}
+	count := make(map[string]int, len(generated))
+	for _, app := range generated {
+		count[app.Meta.Name]++
+	}
+	var creations, writes []write
+	for _, want := range generated {
+		name := want.Meta.Name
+		live := p.store.Apps.Get(want.Meta.Namespace, name)
+		switch err := p.check(want, count[name]); {
+		case err != nil:
+			p.invalid(name, err)
+		case live == nil:
+			creations = append(creations, p.creation(want))
+		case live.Meta.DeletionTimestamp.IsZero() && (p.settled[name] == nil || !sameApp(p.settled[name], live)):
+			writes = append(writes, p.update(ctx, want, live, allowed, ignored)...)
+		}
+	}
+	if !allowed.delete {
+		return append(writes, creations...)
+	}
+	living := slices.DeleteFunc(p.appsOf(nameOf(p.set.Meta)), deleting)
+	doomed := slices.DeleteFunc(slices.Clone(living), func(app *argo.Application) bool { return count[app.Meta.Name] > 0 })
+	if err := guardDeletion(p.set.Meta.Annotations, doomed, len(living)); err != nil {
+		// Creations wait too: they would make the same deletion a smaller share.
+		p.problems = append(p.problems, problem{reason: "DeletionNeedsConfirmation", err: err})
+		return writes
+	}
+	// An Application that looks unwanted may be one whose name did not come out right, as after a slip in the template.
+	if slices.ContainsFunc(p.problems, func(pr problem) bool { return errors.Is(pr.err, errBadName) }) {
+		doomed = nil
+	}
+	return slices.Concat(writes, creations, p.deletions(doomed))
+}
+
+func deleting(app *argo.Application) bool { return !app.Meta.DeletionTimestamp.IsZero() }
+
+func (p *pass) checkNamespace() error {
+	namespace := p.set.Meta.Namespace
+	if namespace == p.settings.Namespace || glob.AnyName(project.SplitList(p.settings.Param("application.namespaces")), namespace) {
+		return nil
+	}
+	return fmt.Errorf("application.namespaces in argocd-cmd-params-cm does not list the namespace %s", namespace)
+}
+
+func (p *pass) check(app *argo.Application, copies int) error {
+	if faults := validation.IsDNS1123Subdomain(app.Meta.Name); len(faults) > 0 {
+		return errBadName
+	}
+	if copies > 1 {
+		return fmt.Errorf("the set generates this duplicate name %d times", copies)
+	}
+	if p.store.Project(app.Spec.Project) == nil {
+		return fmt.Errorf("project %s %w", app.Spec.Project, project.ErrNotFound)
+	}
+	_, err := p.settings.clusters.Find(app.Spec.Destination, app.Spec.Project)
+	return err
+}
+
+// send makes the writes, and notes those that fail. It first asks the server whether the set is still what they were
+// planned from: a watch can lag, and generators can take minutes.
+func (p *pass) send(ctx context.Context, writes []write) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	if err := p.confirmCurrent(ctx); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	var mu sync.Mutex
+	group.SetLimit(parallelWrites)
+	for _, w := range writes {
+		group.Go(func() error {
+			if err := w.send(ctx); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				p.problems = append(p.problems, problem{w.app, w.reason, fmt.Errorf("the Application %s: %w", w.app, err), true})
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
