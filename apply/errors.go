@@ -1,0 +1,226 @@
+package apply
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plumbcd/plumb/manifest"
+)
+
+// The most that an error repeats of what the server said.
+const maxCauses, maxValue, maxCause, maxMessage = 10, 80, 300, 600
+
+// causes returns the fields that the server found invalid, each with the reason.
+func causes(err error) (found []metav1.StatusCause) {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(status) || status.ErrStatus.Details == nil {
+		return nil
+	}
+	for _, cause := range status.ErrStatus.Details.Causes {
+		if cause.Field != "" && cause.Field != "<nil>" {
+			found = append(found, cause)
+		}
+	}
+	return found
+}
+
+func invalidFields(err error) (fields []string) {
+	for _, cause := range causes(err) {
+		fields = append(fields, cause.Field)
+	}
+	return slices.Compact(fields)
+}
+
+// immutableFields returns the fields that the server plainly calls immutable. It saves the dry runs that would show it.
+func immutableFields(err error) (fields []string) {
+	for _, cause := range causes(err) {
+		if slices.ContainsFunc([]string{"immutable", "may not change", "cannot change", "are forbidden"},
+			func(phrase string) bool { return strings.Contains(cause.Message, phrase) }) {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return slices.Compact(fields)
+}
+
+// A refusal is a message of ours about an error of the server's.
+type refusal struct {
+	text string
+	err  error
+}
+
+func (r refusal) Error() string { return r.text }
+func (r refusal) Unwrap() error { return r.err }
+
+// explain gives an error its place in the manifest: one fault for each field that the server names.
+func (j *job) explain(in intent, err error) error {
+	if _, placed := errors.AsType[*manifest.Error](err); placed {
+		return err
+	}
+	var faults []*manifest.Error
+	if _, bare := err.(*apierrors.StatusError); bare { //nolint:errorlint // what wraps one has more to say
+		plan := in.plan
+		if plan == nil {
+			plan = j.replan(intent{desired: in.desired, live: manifest.Object{}}, concession{}).plan
+		}
+		for _, cause := range causes(err) {
+			faults = append(faults, j.Fault(plan.Locate(cause.Field), refusal{"is refused: " + cause.Message, err}))
+		}
+	}
+	if len(faults) == 0 {
+		return j.Fault(nil, err)
+	}
+	return join(faults)
+}
+
+func (j *job) explainImmutable(in intent, paths []manifest.Path, err error) error {
+	advice := "to delete the object and create it anew, give it the sync options Force=true,Replace=true"
+	if j.holdsOthers() {
+		advice = "recreating a " + j.prepared.Kind() + " deletes every object that it holds, so Force alone does not"
+	}
+	var faults []*manifest.Error
+	for _, path := range paths {
+		// The server often names only the outer field, such as a StatefulSet's whole spec.
+		var within []string
+		for _, change := range in.plan.Changes {
+			if len(change.Path) > len(path) && change.Path[:len(path)].String() == path.String() && !change.Doubtful {
+				within = append(within, change.Path[len(path):].String())
+			}
+		}
+		text := "cannot be changed in place"
+		if len(within) > 0 {
+			text = "is immutable in whole or in part, and git changes " + cut(strings.Join(within, ", "), 2*maxValue)
+		} else {
+			text = "is immutable, and " + text
+		}
+		faults = append(faults, j.Fault(path, refusal{text + "; " + advice, err}))
+	}
+	return join(faults)
+}
+
+// sanitize returns the server's error without dumps of objects and without the values of a Secret.
+func (j *job) sanitize(err error, live manifest.Object) error {
+	original, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return err
+	}
+	status, secret := *original.ErrStatus.DeepCopy(), j.prepared.Kind() == "Secret"
+	scrub := func(text string) string { return text }
+	if secret {
+		scrub = scrubber(j.Object, live)
+	}
+	var parts []string
+	if details := status.Details; details != nil {
+		details.Causes = details.Causes[:min(len(details.Causes), maxCauses)]
+		for i, cause := range details.Causes {
+			// What follows the first line is a diff of two objects.
+			text, _, _ := strings.Cut(scrub(withoutValue(cause.Message, secret && !strings.HasPrefix(cause.Field, "metadata.name"))), "\n")
+			details.Causes[i].Message = cut(text, maxCause)
+			if cause.Field != "" && cause.Field != "<nil>" {
+				parts = append(parts, cause.Field+": "+details.Causes[i].Message)
+			}
+		}
+	}
+	if apierrors.IsInvalid(original) && len(parts) > 0 {
+		status.Message = strings.Join(parts, "; ")
+	} else {
+		status.Message = strings.Join(strings.Fields(scrub(status.Message)), " ")
+	}
+	status.Message = cut(status.Message, maxMessage)
+	return &apierrors.StatusError{ErrStatus: status}
+}
+
+func cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// withoutValue takes the value out of `Invalid value: VALUE: reason` if it is long, or always.
+func withoutValue(message string, always bool) string {
+	kind, rest, _ := strings.Cut(message, ": ")
+	if !slices.Contains([]string{"Invalid value", "Unsupported value", "Duplicate value", "Not found"}, kind) {
+		return message
+	}
+	end, depth := 0, 0
+	for ; end < len(rest) && (depth > 0 || !strings.HasPrefix(rest[end:], ": ")); end++ {
+		switch rest[end] {
+		case '"':
+			if quoted, err := strconv.QuotedPrefix(rest[end:]); err == nil {
+				end += len(quoted) - 1
+			}
+		case '{', '[', '(':
+			depth++
+		case '}', ']', ')':
+			depth--
+		}
+	}
+	if always || end > maxValue {
+		return kind + rest[end:]
+	}
+	return message
+}
+
+// scrubber returns a function that masks the values of Secrets in a text, in each form in which a server or a webhook
+// may repeat them.
+func scrubber(secrets ...manifest.Object) func(string) string {
+	var forms []string
+	var collect func(value any)
+	collect = func(value any) {
+		switch value := value.(type) {
+		case map[string]any:
+			for _, child := range value {
+				collect(child)
+			}
+		case []any:
+			for _, item := range value {
+				collect(item)
+			}
+		case nil:
+		default:
+			texts := []string{fmt.Sprint(value)}
+			if decoded, err := base64.StdEncoding.DecodeString(texts[0]); err == nil {
+				texts = append(texts, string(decoded))
+			}
+			for _, text := range texts {
+				quoted := strconv.Quote(text)
+				forms = append(forms, text, quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(text)))
+				for line := range strings.Lines(text) {
+					forms = append(forms, strings.TrimSpace(line))
+				}
+			}
+		}
+	}
+	for _, secret := range secrets {
+		for name, value := range secret {
+			if !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable"}, name) {
+				collect(value)
+			}
+		}
+	}
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	forms = slices.Compact(forms)
+	return func(text string) string {
+		for _, form := range forms {
+			switch {
+			case form == "" || !strings.Contains(text, form):
+			case len(form) >= 4:
+				text = strings.ReplaceAll(text, form, "++++++++")
+			default: // so short a value is found inside many words
+				if word, err := regexp.Compile(`(^|\W)` + regexp.QuoteMeta(form) + `($|\W)`); err == nil {
+					text = word.ReplaceAllString(text, "${1}++++++++${2}")
+				}
+			}
+		}
+		return text
+	}
+}

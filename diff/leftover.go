@@ -1,0 +1,214 @@
+package diff
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/plumbcd/plumb/schema"
+)
+
+// This file decides about the live fields that git does not set. Those that it set before go. Those of others stay,
+// unless they stand in the way of what git sets now.
+
+// assigned names the fields that the cluster fills in, and that cannot be had again once they are cleared.
+var assigned = []string{
+	"volumeName", "storageClassName", "claimRef", "clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort",
+	"nodeName", "caBundle", "finalizers", "ownerReferences",
+}
+
+// remove records that a live value goes, and returns the merged value: nil.
+func (w *walker) remove(live any, p place) any {
+	w.plan.Changes = append(w.plan.Changes, w.record(w.path, nil, live, p))
+	if len(p.owners) != 1 || !byOurApply(p.owners[0]) {
+		w.plan.needsUpdate = true // apply removes only what it alone owns
+	}
+	return nil
+}
+
+// leftField decides about a field of the map at parent.
+func (w *walker) leftField(live any, p, parent place) (any, bool) {
+	name := w.name(0)
+	declared := parent.t != nil && parent.t.Fields[name] != nil
+	hold := w.hold(p, live)
+	// An update of ours may have got this field as a default. Only the server can tell.
+	doubtful := hold == byUpdate && declared && builtIn(parent.t) && !freeMap(p.t) && !granularList(p.t)
+	switch {
+	case hold == notHeld:
+	case isDefault(parent.t, name, live):
+		return nil, false
+	case hold == byUpdate && declared && slices.Contains(assigned, name), doubtful && w.SkipDoubtful:
+		w.anchors++
+		return nil, false
+	default:
+		before := len(w.plan.Changes)
+		rest, changed := w.release(nil, live, p)
+		for i := before; doubtful && i < len(w.plan.Changes); i++ {
+			w.plan.Changes[i].Doubtful = true
+		}
+		return rest, changed
+	}
+	if len(p.owners) == 0 && declared && w.Yield == nil {
+		return nil, false // a default, or a webhook's
+	}
+	// Whoever made a built-in struct also owns the defaults in it, which are no reason to keep it.
+	maybeDefault := declared && builtIn(parent.t)
+	byMaker := maybeDefault && isScalar(live) && !p.ownedBy(func(o owner) bool {
+		return o.applied || !parent.ownedBy(func(maker owner) bool { return maker.entry == o.entry && maker.whole() })
+	})
+	rest, changed := w.foreign(live, p, maybeDefault, declared && slices.Contains(assigned, name))
+	if stays := !changed || rest != nil; stays && (!declared || len(p.owners) > 0 && !byMaker && !isDefault(parent.t, name, live)) {
+		w.anchors++
+	}
+	return rest, changed
+}
+
+// leftItem decides about an item of a list. One that git set goes whole, with whatever others have put into it,
+// unless git only ever added to an item that another manager keeps up.
+func (w *walker) leftItem(live any, p place, list *schema.Type) (any, bool) {
+	if w.hold(p, live) == notHeld {
+		rest, changed := w.foreign(live, p, false, false)
+		if !changed || rest != nil {
+			w.anchors++
+		}
+		return rest, changed
+	}
+	fields, isMap := live.(map[string]any)
+	if !isMap || !granularMap(p.t) || !p.ownedBy(byOthers) {
+		return w.remove(live, p), true
+	}
+	keys := map[string]any{}
+	for _, key := range list.Keys {
+		keys[key] = fields[key]
+	}
+	image := w.field(p, "image")
+	switch {
+	case w.hold(image, fields["image"]) == notHeld &&
+		p.ownedBy(func(o owner) bool { return !o.ours && o.whole() && o.node["f:image"] != nil }):
+		w.anchors++
+		return w.object(keys, fields, p)
+	case p.ownedBy(func(o owner) bool { return !o.ours && o.applied && o.whole() }):
+		return w.release(keys, live, p)
+	}
+	return w.remove(live, p), true
+}
+
+// release takes what is ours out of a value that has left git. If nothing of others is in it, all of it goes.
+func (w *walker) release(keys map[string]any, live any, p place) (any, bool) {
+	anchors, changes, added := w.anchors, len(w.plan.Changes), len(w.plan.Added)
+	rest, changed := w.descend(keys, live, p)
+	if w.anchors == anchors {
+		w.plan.Changes, w.plan.Added = w.plan.Changes[:changes], w.plan.Added[:added]
+		return w.remove(live, p), true
+	}
+	if changed && w.yields() {
+		w.plan.Changes, w.plan.Added = w.plan.Changes[:changes], w.plan.Added[:added]
+		w.plan.needsUpdate = true
+		return w.remove(live, p), true
+	}
+	w.plan.needsUpdate = w.plan.needsUpdate || changed // apply would also drop the parts that nobody owns
+	return rest, changed
+}
+
+// descend walks the parts of a live value as if git set none of them but keys.
+func (w *walker) descend(keys map[string]any, live any, p place) (any, bool) {
+	switch live := live.(type) {
+	case map[string]any:
+		if granularMap(p.t) {
+			return w.object(keys, live, p)
+		}
+	case []any:
+		if granularList(p.t) {
+			return w.list(nil, live, p)
+		}
+	}
+	return nil, false
+}
+
+func (w *walker) yields() bool {
+	return w.Yield != nil && w.path[0].field != "metadata" && w.Yield(pathOf(w.path))
+}
+
+// foreign decides about a value that git never set.
+func (w *walker) foreign(live any, p place, maybeDefault, keep bool) (any, bool) {
+	if !keep && w.yields() {
+		return w.remove(live, p), true
+	}
+	if !p.ownedBy(byOthers) {
+		return nil, false
+	}
+	// The members of a collection are judged one by one.
+	collection := granularList(p.t) || freeMap(p.t) && !p.t.Atomic || len(w.path) == 1 && !isScalar(live) && granularMap(p.t) ||
+		len(w.path) == 2 && w.name(1) == "metadata" && !keep
+	byHand := !collection && p.ownedBy(func(o owner) bool {
+		return o.isPerson() && o.whole() && (!maybeDefault || !o.writesWhole() || p.last != nil)
+	})
+	switch {
+	case byHand && w.RemoveAdded && !keep:
+		return w.remove(live, p), true
+	case byHand:
+		w.plan.Added = append(w.plan.Added, w.record(w.path, nil, live, p))
+	}
+	switch {
+	case keep:
+		return nil, false
+	case w.Replace && !collection:
+		w.plan.Drops, w.plan.needsUpdate = true, true
+		return nil, true
+	case byHand:
+		return nil, false
+	}
+	return w.descend(nil, live, p)
+}
+
+// unions lists fields that exclude each other wherever they are found together, in custom resources too.
+var unions = [][]string{
+	{"value", "valueFrom"},
+	{"exec", "httpGet", "tcpSocket", "grpc", "sleep"},
+	{"configMapKeyRef", "secretKeyRef", "fieldRef", "resourceFieldRef", "fileKeyRef"},
+	{"subPath", "subPathExpr"},
+}
+
+// builtInUnions do so only in built-in types.
+var builtInUnions = [][]string{{"minAvailable", "maxUnavailable"}, {"url", "service"}, {"service", "resource"}}
+
+// displaced reports whether a live field that git does not set must give way, because git chooses another member of
+// its union. Unions that are not found here come to light when the server refuses the write: see Options.Yield.
+func (w *walker) displaced(name string, desired, live map[string]any, t *schema.Type) bool {
+	if t == nil || t.Fields[name] == nil {
+		return false
+	}
+	isNew := func(member string) bool {
+		return live[member] == nil && desired[member] != nil && desired[member] != ""
+	}
+	rivals := func(union []string) bool { return slices.Contains(union, name) && slices.ContainsFunc(union, isNew) }
+	if slices.ContainsFunc(unions, rivals) || builtIn(t) && slices.ContainsFunc(builtInUnions, rivals) {
+		return true
+	}
+	retains := t.RetainKeys
+	if len(w.path) > 1 && w.path[len(w.path)-2].list != nil {
+		retains = retains || w.path[len(w.path)-2].list.RetainKeys
+	}
+	for member := range desired {
+		if retains && isNew(member) {
+			return true
+		}
+	}
+	// A member is named after the value that selects it: rollingUpdate goes with "type: RollingUpdate".
+	for _, selector := range []string{"type", "strategy"} {
+		was, _ := live[selector].(string)
+		now, _ := desired[selector].(string)
+		if was != "" && now != "" && was != now && !slices.Contains(assigned, name) && (retains || strings.EqualFold(name, was) ||
+			builtIn(t) && strings.HasPrefix(strings.ToLower(name), strings.ToLower(was))) {
+			return true
+		}
+	}
+	return false
+}
+
+// clearAccountAlias keeps a Pod's service account from coming back through its older field name.
+func (w *walker) clearAccountAlias(desired, live map[string]any, merged *draft) {
+	if !isZero(live["serviceAccountName"]) && isZero(merged.fields["serviceAccountName"]) && isZero(desired["serviceAccount"]) {
+		merged.set("serviceAccount", nil)
+		w.plan.needsUpdate = true
+	}
+}
