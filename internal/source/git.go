@@ -31,6 +31,8 @@ type gitRepository struct {
 	lfs      memo[string, *archive]             // by object id
 	modules  memo[string, map[string]submodule] // by the id of .gitmodules
 
+	compacting sync.WaitGroup
+
 	queueMu sync.Mutex
 	queue   []*fetchRequest
 
@@ -121,8 +123,8 @@ func (g *gitRepository) fetch(want string, notBefore time.Time) (object, error) 
 		g.queueMu.Unlock()
 		g.serve(batch)
 	}
-	if g.packs.crowded() {
-		go g.compact()
+	if g.ctx.Err() == nil && g.packs.crowded() {
+		g.compacting.Go(g.compact)
 	}
 	return request.commit, request.err
 }
@@ -296,8 +298,9 @@ func (g *gitRepository) forget(Ref) {}
 
 func (g *gitRepository) close() {
 	g.packs.mu.Lock()
-	defer g.packs.mu.Unlock()
 	g.packs.empty()
+	g.packs.mu.Unlock()
+	g.compacting.Wait()
 }
 
 func later(a, b time.Time) time.Time {

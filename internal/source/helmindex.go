@@ -75,17 +75,17 @@ func thinIndex(in io.Reader) ([]byte, error) {
 				field = -1
 			}
 			if dropping {
-				kept = append(kept, line[:column+1]...)
+				kept = append(kept, line[:column+2]...)
 			}
 		case column <= dash || dash < 0:
 			dash, dropping = -1, false
 		case field < 0 || column == field && !isItem:
 			field, dropping = column, isSpare(text)
 		}
-		if !dropping {
-			kept = append(kept, line...)
+		if dropping {
+			line = []byte("#")
 		}
-		if kept = append(kept, '\n'); len(kept) > maxIndexKept {
+		if kept = append(append(kept, line...), '\n'); len(kept) > maxIndexKept {
 			return nil, tooLarge("the list of versions", maxIndexKept)
 		}
 	}

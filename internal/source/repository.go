@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -43,6 +44,7 @@ type repository struct {
 	ctx     context.Context // ends when the repository is dropped
 	cancel  context.CancelFunc
 	content repositoryContent
+	writing sync.RWMutex // held for reading by each call, so that close can wait until none adds files to dir
 
 	remote atomic.Pointer[remote]
 	state  atomic.Pointer[contact]
@@ -84,6 +86,8 @@ func (r *repository) lastAsked() time.Time { return r.fresh(*r.asked.Load()) }
 
 // call runs one exchange with the server, within a time limit, and records how it went.
 func (r *repository) call(request string, limit time.Duration, do func(context.Context, *remote) error) error {
+	r.writing.RLock()
+	defer r.writing.RUnlock()
 	if r.ctx.Err() != nil {
 		return fail(ErrUnavailable, "it was closed while in use")
 	}
@@ -120,7 +124,9 @@ func (r *repository) named(err error) error {
 
 func (r *repository) close() {
 	r.cancel()
-	r.content.close()
+	r.writing.Lock()
 	r.remote.Load().close()
+	r.writing.Unlock()
+	r.content.close()
 	os.RemoveAll(r.dir)
 }
