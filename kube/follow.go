@@ -33,7 +33,7 @@ const (
 // An Event is one thing that a follower learns.
 type Event struct {
 	Type   EventType
-	Object Header // for Put and Deleted
+	Object Header // for Put and Deleted; for Listed, only the list's resourceVersion
 	JSON   []byte // for Put and Deleted; the receiver's to keep
 	Err    error  // for Failed
 }
@@ -118,7 +118,7 @@ func (f *follower) pass(ctx context.Context) error {
 			return err
 		}
 		f.version, f.failed = version, false
-		f.handle(Event{Type: Listed})
+		f.handle(Event{Type: Listed, Object: Header{ResourceVersion: version}})
 	}
 	return f.watch(ctx)
 }

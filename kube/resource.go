@@ -19,16 +19,17 @@ type Resource struct {
 
 // The resources that every cluster has and that Plumb itself relies on.
 var (
-	ConfigMaps = builtIn("v1", "ConfigMap", "configmaps", true)
-	Secrets    = builtIn("v1", "Secret", "secrets", true)
-	Events     = builtIn("v1", "Event", "events", true)
-	Pods       = builtIn("v1", "Pod", "pods", true)
-	Namespaces = builtIn("v1", "Namespace", "namespaces", false)
-	Leases     = builtIn("coordination.k8s.io/v1", "Lease", "leases", true)
-	CRDs       = builtIn("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
+	ConfigMaps = BuiltIn("v1", "ConfigMap", "configmaps", true)
+	Secrets    = BuiltIn("v1", "Secret", "secrets", true)
+	Events     = BuiltIn("v1", "Event", "events", true)
+	Pods       = BuiltIn("v1", "Pod", "pods", true)
+	Namespaces = BuiltIn("v1", "Namespace", "namespaces", false)
+	Leases     = BuiltIn("coordination.k8s.io/v1", "Lease", "leases", true)
+	CRDs       = BuiltIn("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
 )
 
-func builtIn(apiVersion, kind, plural string, namespaced bool) Resource {
+// BuiltIn returns a resource that needs no discovery, because every supported cluster serves it.
+func BuiltIn(apiVersion, kind, plural string, namespaced bool) Resource {
 	return Resource{GroupVersionKind: schema.FromAPIVersionAndKind(apiVersion, kind), Plural: plural, Namespaced: namespaced}
 }
 

@@ -1,0 +1,84 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/plumbcd/plumb/kube"
+	"github.com/plumbcd/plumb/manifest"
+)
+
+// The ways in which a deletion reaches an object's dependents.
+const (
+	Foreground = "Foreground"
+	Background = "Background"
+	Orphan     = "Orphan"
+)
+
+// ConfirmAnnotation, on an Application, confirms its deletions.
+const ConfirmAnnotation = "argocd.argoproj.io/deletion-approved"
+
+// Confirmation returns why deleting the object needs a confirmation, or "". The verb is Prune or Delete.
+func (o Present) Confirmation(verb string, options Options) string {
+	if options.With(MarksOf(o.Object).Options).Value(verb) == "confirm" {
+		return "it is under " + verb + "=confirm"
+	}
+	return o.Guard
+}
+
+func toBeConfirmed(reason string) string {
+	return fmt.Sprintf("to have its deletion confirmed, since %s; set the annotation %s to the current time", reason,
+		ConfirmAnnotation)
+}
+
+func (p *pass) awaitConfirmation(pending []*task) string {
+	for _, t := range pending {
+		if t.stale == nil || p.Confirmed {
+			continue
+		}
+		if reason := t.stale.Confirmation("Prune", p.Options); reason != "" {
+			return waitingFor(t.key, toBeConfirmed(reason), 0)
+		}
+	}
+	return ""
+}
+
+func (p *pass) whySpared() string {
+	if p.Prune {
+		return "ignored (no prune)"
+	}
+	return "ignored (requires pruning)"
+}
+
+func (p *pass) prune(ctx context.Context, t *task) error {
+	if p.DryRun {
+		t.end(Pruned, Succeeded, "pruned (dry run)")
+		return nil
+	}
+	propagation := Foreground
+	switch p.Options.Value("PrunePropagationPolicy") {
+	case "background":
+		propagation = Background
+	case "orphan":
+		propagation = Orphan
+	}
+	if err := p.remove(ctx, t.stale.Resource, t.stale.Object, propagation); err != nil {
+		return err
+	}
+	t.end(Pruned, Running, "pruned")
+	return nil
+}
+
+// remove deletes that very object, never a later one of its name, and lets go of it if it is a hook.
+func (r *Runner) remove(ctx context.Context, resource kube.Resource, live manifest.Object, propagation string) error {
+	if !isDeleting(live) {
+		err := r.Client.Delete(ctx, resource, live.Namespace(), live.Name(),
+			kube.DeleteOptions{Propagation: propagation, UID: live.String("metadata", "uid")})
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+			return fmt.Errorf("deleting %s: %w", live.Key(), err)
+		}
+	}
+	return r.Release(ctx, resource, live)
+}
