@@ -136,6 +136,14 @@ func (s *Spec) AutoSync() *Automated {
 	return nil
 }
 
+// Options returns the Application's sync options.
+func (s *Spec) Options() []string {
+	if s.SyncPolicy == nil {
+		return nil
+	}
+	return s.SyncPolicy.SyncOptions
+}
+
 // Retry says how often a failed sync is tried again. A negative limit means for ever.
 type Retry struct {
 	Limit   int      `json:"limit,omitzero"`

@@ -1,6 +1,7 @@
 package argo
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"time"
@@ -26,6 +27,13 @@ func resource(kind, plural string) kube.Resource {
 
 // Now returns the time as Kubernetes stores it: in UTC, to the second.
 func Now() time.Time { return time.Now().UTC().Truncate(time.Second) }
+
+// Equal reports whether two values would be stored as the same JSON.
+func Equal[T any](a, b T) bool {
+	x, errA := json.Marshal(a, json.Deterministic(true))
+	y, errB := json.Marshal(b, json.Deterministic(true))
+	return errA == nil && errB == nil && bytes.Equal(x, y)
+}
 
 // Stored keeps the parts of an Application that belong to its user exactly as the server sent them.
 type Stored struct {

@@ -1,6 +1,10 @@
 package argo
 
-import "time"
+import (
+	"time"
+
+	"github.com/plumbcd/plumb/manifest"
+)
 
 // An Operation asks for a sync. Anyone may write it, and the controller removes it when it ends.
 type Operation struct {
@@ -39,6 +43,12 @@ type ResourceRef struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
+}
+
+// Selects reports whether the reference names the object.
+func (r ResourceRef) Selects(key manifest.Key) bool {
+	return r.Group == key.Group && r.Kind == key.Kind && r.Name == key.Name &&
+		(r.Namespace == "" || r.Namespace == key.Namespace)
 }
 
 // A SyncStrategy runs hooks, or with Apply skips them.
@@ -87,6 +97,21 @@ type Deployed struct {
 	Sources   []Source `json:"sources,omitempty"`
 }
 
+// NewDeployed pairs sources with their revisions, in the plural form if several is set.
+func NewDeployed(sources []Source, revisions []string, several bool) Deployed {
+	if several {
+		return Deployed{Sources: sources, Revisions: revisions}
+	}
+	var d Deployed
+	if len(sources) > 0 {
+		d.Source = &sources[0]
+	}
+	if len(revisions) > 0 {
+		d.Revision = revisions[0]
+	}
+	return d
+}
+
 // AllSources returns the sources, whichever form holds them.
 func (d *Deployed) AllSources() []Source { return allSources(d.Source, d.Sources) }
 
@@ -121,4 +146,9 @@ type ResourceResult struct {
 	HookPhase Phase    `json:"hookPhase,omitempty"`
 	SyncPhase string   `json:"syncPhase,omitempty"`
 	Images    []string `json:"images,omitempty"`
+}
+
+// Key returns the identity of the object.
+func (r *ResourceResult) Key() manifest.Key {
+	return manifest.Key{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
 }

@@ -3,6 +3,8 @@ package argo
 import (
 	"strings"
 	"time"
+
+	"github.com/plumbcd/plumb/manifest"
 )
 
 // Status is what the controller reports of an Application.
@@ -71,6 +73,11 @@ type ResourceStatus struct {
 	RequiresPruning              bool       `json:"requiresPruning,omitzero"`
 	RequiresDeletionConfirmation bool       `json:"requiresDeletionConfirmation,omitzero"`
 	SyncWave                     int        `json:"syncWave,omitzero"`
+}
+
+// Key returns the identity of the object.
+func (r *ResourceStatus) Key() manifest.Key {
+	return manifest.Key{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
 }
 
 // The types of condition that Argo CD knows.

@@ -1,0 +1,66 @@
+package argo
+
+// Argo CD's annotations and finalizers on an Application.
+const (
+	RefreshAnnotation       = "argocd.argoproj.io/refresh"
+	SkipReconcileAnnotation = "argocd.argoproj.io/skip-reconcile"
+
+	// ResourcesFinalizer makes a deletion cascade. It may end in /foreground or /background.
+	ResourcesFinalizer  = "resources-finalizer.argocd.argoproj.io"
+	PreDeleteFinalizer  = "pre-delete-finalizer.argocd.argoproj.io"
+	PostDeleteFinalizer = "post-delete-finalizer.argocd.argoproj.io"
+	// CleanupSuffix makes of a delete hook's finalizer the one that lasts until the hook's objects are cleaned up.
+	CleanupSuffix = "/cleanup"
+)
+
+// Plumb's own options, as annotations on an Application.
+const (
+	OwnPrefix = "plumb.dev/"
+
+	// PausedAnnotation holds the reason for which automated sync rests, until PausedUntilAnnotation if that is set.
+	PausedAnnotation      = OwnPrefix + "paused"
+	PausedUntilAnnotation = OwnPrefix + "paused-until"
+	// DependsOnAnnotation lists the Applications that must be Synced and Healthy before this one syncs.
+	DependsOnAnnotation = OwnPrefix + "depends-on"
+	// HoldRollbackAnnotation keeps automated sync from undoing a rollback until the source changes.
+	HoldRollbackAnnotation = OwnPrefix + "hold-rollback"
+	// RemoveAddedAnnotation makes drift of the fields that people have added by hand.
+	RemoveAddedAnnotation = OwnPrefix + "remove-added-fields"
+	// LookupAnnotation turns on Helm's lookup function.
+	LookupAnnotation = OwnPrefix + "helm-lookup"
+	// ValuesFromAnnotation lists the ConfigMaps and Secrets that hold Helm values.
+	ValuesFromAnnotation = OwnPrefix + "values-from"
+	// PatchesAnnotation lists Kustomize patches for the output of any render.
+	PatchesAnnotation = OwnPrefix + "patches"
+)
+
+// OwnAnnotations lists Plumb's annotations on an Application.
+var OwnAnnotations = []string{
+	PausedAnnotation, PausedUntilAnnotation, DependsOnAnnotation, HoldRollbackAnnotation, RemoveAddedAnnotation,
+	LookupAnnotation, ValuesFromAnnotation, PatchesAnnotation,
+}
+
+// The types of condition that are Plumb's own. Argo CD's clients show them as warnings.
+const (
+	// ManifestWarning names faults in manifests, which fail a sync that would write them.
+	ManifestWarning = "ManifestWarning"
+	// SettingWarning names what the Application asks for and Plumb does not honour.
+	SettingWarning = "SettingWarning"
+	// ComparisonWarning says why a comparison rests on less than it should.
+	ComparisonWarning = "ComparisonWarning"
+	// AddedFieldsWarning lists the fields that people have added by hand.
+	AddedFieldsWarning = "AddedFieldsWarning"
+	// DriftWarning names the fields that keep being changed back, and by whom.
+	DriftWarning = "DriftWarning"
+	// SyncHeldWarning says why an automated sync does not start.
+	SyncHeldWarning = "SyncHeldWarning"
+	// DeletionWarning says what a deletion waits for.
+	DeletionWarning = "DeletionWarning"
+)
+
+// HasPause reports whether the Application carries a pause, which may have expired.
+func (a *Application) HasPause() bool {
+	reason, paused := a.Meta.Annotations[PausedAnnotation]
+	_, limited := a.Meta.Annotations[PausedUntilAnnotation]
+	return (paused || limited) && reason != "false"
+}
