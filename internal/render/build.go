@@ -75,23 +75,25 @@ func (b *build) run() (*Result, error) {
 		b.volatile, err = true, b.broken
 	}
 	if err != nil {
-		return nil, b.hideSecrets(err)
+		return nil, b.allSecrets().Hide(err)
 	}
 	if len(b.req.Values) > 0 && !slices.Contains(result.Types, TypeHelm) {
 		b.warn("the values of %s are not used, since no source is a Helm chart", b.req.Values[0].Name)
 	}
-	result.Warnings = b.warnings
+	if result.Warnings = b.warnings; len(b.allSecrets()) > 0 {
+		result.hide = b.secrets.Replacer()
+	}
 	return result, nil
 }
 
-func (b *build) hideSecrets(err error) error {
+func (b *build) allSecrets() tool.Secrets {
 	for _, values := range b.req.Values {
 		if values.Secret {
 			docs, _ := manifest.DecodeValues("", []byte(values.YAML)) // an error about broken YAML holds none of it
 			b.secrets.Add(docs)
 		}
 	}
-	return b.secrets.Hide(err)
+	return b.secrets
 }
 
 func (b *build) warn(format string, args ...any) {

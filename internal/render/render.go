@@ -71,6 +71,16 @@ type Result struct {
 	Manifests []manifest.Packed
 	Types     []string // for each source; empty for one that is only referred to
 	Warnings  []string
+
+	hide *strings.Replacer
+}
+
+// Scrub takes out of a text the values that the render has read from Secrets, and so may have put into any object.
+func (r *Result) Scrub(text string) string {
+	if r.hide == nil {
+		return text
+	}
+	return r.hide.Replace(text)
 }
 
 // The types of source.

@@ -13,6 +13,7 @@ type Ref struct {
 	Chart     string // set for a chart in a Helm repository or an OCI registry
 	TagPrefix string // limits a range to the git tags that start with it
 	Project   string // selects the credentials
+	Anonymous bool   // uses no credentials at all
 	// PassCredentials sends a Helm repository's credentials to the other hosts that its index names.
 	PassCredentials bool
 }

@@ -222,7 +222,7 @@ func (s *settings) key(address string, way route) repositoryKey {
 			kind = kindOCI
 		}
 	}
-	return repositoryKey{kind: kind, url: address, own: own.secretID, template: template.secretID}
+	return repositoryKey{kind: kind, url: address, own: own.secretID, template: template.secretID, foreign: way.anonymous}
 }
 
 // access returns what the Secrets of a key now say, and whether they still exist.

@@ -58,8 +58,8 @@ type Store struct {
 
 // A route is all of a Ref that decides on its repository.
 type route struct {
-	url, project string
-	chart        bool
+	url, project     string
+	chart, anonymous bool
 }
 
 // NewStore returns a Store that keeps its cache below dataDir, or below the folder for temporary files if that is empty.
@@ -166,7 +166,7 @@ func (s *Store) ExpandAlias(address, project string) (string, error) {
 }
 
 func (s *Store) repository(ref Ref) (*repository, error) {
-	way := route{ref.URL, cmp.Or(ref.Project, "default"), ref.Chart != ""}
+	way := route{ref.URL, cmp.Or(ref.Project, "default"), ref.Chart != "", ref.Anonymous}
 	s.mu.RLock()
 	r := s.routes[way]
 	s.mu.RUnlock()

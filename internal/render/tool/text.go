@@ -93,16 +93,22 @@ func (s *Secrets) Add(value any) {
 	}
 }
 
-// Hide returns the faults of err without the secrets, and cut to a readable length.
-func (s Secrets) Hide(err error) error {
-	const shortest, longestMessage = 3, 500 // a shorter text would garble each message, and is soon guessed
+// Replacer returns what takes the secrets out of a text.
+func (s Secrets) Replacer() *strings.Replacer {
+	const shortest = 3 // a shorter text would garble each message, and is soon guessed
 	var pairs []string
 	for _, secret := range slices.SortedFunc(slices.Values(s), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
 		if secret = strings.TrimSpace(secret); len(secret) >= shortest {
 			pairs = append(pairs, secret, "***")
 		}
 	}
-	hide, faults := strings.NewReplacer(pairs...), FaultsOf(err)
+	return strings.NewReplacer(pairs...)
+}
+
+// Hide returns the faults of err without the secrets, and cut to a readable length.
+func (s Secrets) Hide(err error) error {
+	const longestMessage = 500
+	hide, faults := s.Replacer(), FaultsOf(err)
 	for i, f := range faults {
 		message := strings.Join(strings.Fields(hide.Replace(f.Message)), " ")
 		faults[i].Object, faults[i].Message = hide.Replace(f.Object), manifest.Summary(longestMessage, errors.New(message))

@@ -1,0 +1,120 @@
+package appstate
+
+import (
+	"context"
+	"slices"
+
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/render"
+	"github.com/plumbcd/plumb/kube"
+	"github.com/plumbcd/plumb/manifest"
+	"github.com/plumbcd/plumb/rollout"
+)
+
+// Desired is what an Application's sources declare.
+type Desired struct {
+	argo.Deployed
+	Extra string // see Inputs
+	// Result is the same pointer for as long as the render is the same.
+	Result *render.Result
+	// Items leaves out the objects of excluded kinds, which Excluded lists.
+	Items              []*rollout.Item
+	Excluded, Repeated []manifest.Key
+
+	api *kube.API
+}
+
+// Scrub takes out of a text the Helm values that came from Secrets.
+func (d *Desired) Scrub(text string) string { return d.Result.Scrub(text) }
+
+// placed is a render, placed in the session's cluster.
+type placed struct {
+	result *render.Result
+	api    *kube.API
+	set    *rollout.Set
+}
+
+// keptSets is two, since a running operation may be at another revision than the comparison.
+const keptSets = 2
+
+// Unchanged reports, with no render, whether inputs would give the same objects as desired.
+func (sc *Scope) Unchanged(in *Inputs, desired *Desired) bool {
+	result, cached := sc.session.loader.Renderer.Cached(in.request)
+	return cached && result == desired.Result && in.api == desired.api && in.Extra == desired.Extra
+}
+
+// Current reports whether desired was placed among the kinds that the cluster serves now.
+func (sc *Scope) Current(ctx context.Context, desired *Desired) bool {
+	api, err := sc.View.Client.API(ctx)
+	return err == nil && api == desired.api && len(sc.session.recent) > 0
+}
+
+// Render turns inputs into objects. A hard render takes nothing from a cache.
+func (sc *Scope) Render(ctx context.Context, in *Inputs, hard bool) (*Desired, error) {
+	request := in.request
+	if request.Hard = hard; hard {
+		sc.Writer.Applier.Forget()
+		sc.session.recent, sc.session.verdicts = nil, nil
+	}
+	result, err := sc.session.loader.Renderer.Render(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return sc.Place(ctx, in, result)
+}
+
+// Place fits rendered manifests to the Application's destination.
+func (sc *Scope) Place(ctx context.Context, in *Inputs, result *render.Result) (*Desired, error) {
+	p, err := sc.placed(ctx, result)
+	if err != nil {
+		return nil, err
+	}
+	desired := &Desired{Deployed: in.Deployed, Extra: in.Extra, Result: result, Repeated: p.set.Repeated, api: p.api}
+	for _, item := range p.set.Items {
+		if sc.Settings.Excludes(sc.To.Server, item.Key.GroupKind()) {
+			desired.Excluded = append(desired.Excluded, item.Key)
+		} else {
+			desired.Items = append(desired.Items, item)
+		}
+	}
+	sc.session.declare(in.reads)
+	return desired, nil
+}
+
+func (sc *Scope) placed(ctx context.Context, result *render.Result) (*placed, error) {
+	s := sc.session
+	api, err := sc.View.Client.API(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(s.recent) > 0 && s.recent[0].api != api {
+		s.recent, s.verdicts = nil, nil // a CRD may have changed, and its schema with it
+	}
+	p := &placed{result: result, api: api}
+	if at := slices.IndexFunc(s.recent, func(p *placed) bool { return p.result == result }); at >= 0 {
+		p, s.recent = s.recent[at], slices.Delete(s.recent, at, at+1)
+	} else {
+		where := s.place
+		p.set, err = rollout.Load(ctx, sc.View.Client, result.Manifests, rollout.Placement{
+			Namespace: where.namespace,
+			Track:     func(o manifest.Object) { where.Tracking.Mark(o, where.instance, where.namespace) },
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	s.recent = slices.Insert(s.recent[:min(len(s.recent), keptSets-1)], 0, p)
+	return p, nil
+}
+
+// declare tells the cache which objects concern the Application.
+func (s *Session) declare(reads []manifest.Key) {
+	keys := slices.Clone(reads)
+	for _, p := range s.recent {
+		for _, item := range p.set.Items {
+			keys = append(keys, item.Key)
+		}
+	}
+	slices.SortFunc(keys, manifest.Key.Compare)
+	s.view.Declare(slices.Compact(keys))
+}
