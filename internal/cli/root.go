@@ -10,10 +10,13 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/plumbcd/plumb/internal/render"
 )
 
 // Main runs the program and returns its exit code.
 func Main() int {
+	render.RunWorkerIfAsked()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	err := newRoot().ExecuteContext(ctx)
@@ -45,6 +48,7 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(
 		newHealth(),
+		newServe(),
 		newVersion(),
 	)
 	return root

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/plumbcd/plumb/internal/serve"
+)
+
+func newServe() *cobra.Command {
+	var (
+		cluster                        clusterFlags
+		options                        serve.Options
+		listen, metricsListen, scripts string
+		logFormat, logLevel            string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the controller",
+		Long: "Keep the clusters of an installation equal to what its Applications' sources say.\n\n" +
+			"The installation is Argo CD's resources, settings and Secrets in one namespace.",
+		Example: "  plumb serve --kubeconfig ~/.kube/config --namespace argocd --listen 127.0.0.1:8080",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if err := setUpLogging(logFormat, logLevel); err != nil {
+				return err
+			}
+			if options.Cluster, _, err = cluster.load(); err != nil {
+				return err
+			}
+			if scripts != "" {
+				root, err := os.OpenRoot(scripts)
+				if err != nil {
+					return err
+				}
+				options.Scripts = root.FS()
+			}
+			if options.Listener, err = net.Listen("tcp", listen); err != nil {
+				return err
+			}
+			if options.MetricsListener, err = net.Listen("tcp", metricsListen); err != nil {
+				return err
+			}
+			return serve.Run(cmd.Context(), options)
+		},
+	}
+	flags := cmd.Flags()
+	cluster.add(flags)
+	flags.StringVarP(&options.Namespace, "namespace", "n", "argocd", "the namespace of the Applications and settings")
+	flags.StringVar(&listen, "listen", ":8080", "the address for push events")
+	flags.StringVar(&metricsListen, "metrics-listen", ":8082", "the address for /metrics")
+	flags.StringVar(&options.DataDir, "data-dir", "", "the folder for cached repositories (default: a temporary one)")
+	flags.StringVar(&scripts, "scripts", "", "a folder of health and action scripts, laid out as resource_customizations")
+	flags.DurationVar(&options.Render.CPULimit, "render-cpu-limit", 0, "the CPU time that one render may take (default 20s)")
+	flags.StringVar(&logFormat, "log-format", "text", "text or json")
+	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
+	return cmd
+}
+
+func setUpLogging(format, levelName string) error {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(levelName)); err != nil {
+		return fmt.Errorf("--log-level: %w", err)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); format {
+	case "text":
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
+	case "json":
+		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, options)))
+	default:
+		return fmt.Errorf("--log-format is %q, but must be text or json", format)
+	}
+	klog.SetSlogLogger(slog.Default())
+	return nil
+}

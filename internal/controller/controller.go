@@ -1,0 +1,142 @@
+// Package controller reconciles Applications: it compares, syncs, deletes, and reports in their status.
+package controller
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/plumbcd/plumb/internal/appstate"
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/push"
+	"github.com/plumbcd/plumb/internal/source"
+	"github.com/plumbcd/plumb/internal/store"
+)
+
+// A Claim asks for the right to act on an Application. The context that it returns ends when that right does, and
+// done gives the right back.
+type Claim func(ctx context.Context, name store.Name) (claimed context.Context, done func(), ok bool)
+
+// A Controller keeps all the Applications of one installation.
+type Controller struct {
+	loader  *appstate.Loader
+	store   *store.Store
+	claim   Claim
+	metrics *metrics
+	events  *recorder
+
+	ctx        context.Context
+	running    sync.WaitGroup
+	background *backlog
+	gates      sync.Map // server → *gate
+
+	mu         sync.Mutex
+	trackers   map[store.Name]*tracker
+	dependents map[store.Name]map[store.Name]bool
+	stopped    bool
+}
+
+// Start reconciles Applications until ctx ends. A nil claim takes them all.
+func Start(ctx context.Context, loader *appstate.Loader, claim Claim, registry prometheus.Registerer) *Controller {
+	c := &Controller{
+		loader: loader, store: loader.Store, claim: claim, ctx: ctx, background: newBacklog(),
+		trackers: map[store.Name]*tracker{}, dependents: map[store.Name]map[store.Name]bool{},
+	}
+	if claim == nil {
+		c.claim = func(ctx context.Context, _ store.Name) (context.Context, func(), bool) { return ctx, func() {}, true }
+	}
+	c.metrics = newMetrics(registry)
+	c.events = &recorder{client: c.store.Client, background: c.background}
+	c.background.run(ctx, &c.running)
+
+	settingsChanged := make(chan struct{}, 1)
+	var warned []string
+	c.store.OnInstallation(func(*argo.Installation) {
+		current := loader.Settings()
+		for _, warning := range current.Warnings {
+			if !slices.Contains(warned, warning) {
+				slog.Warn("a setting is not in force", "setting", warning)
+			}
+		}
+		warned = current.Warnings
+		c.Resync()
+		select {
+		case settingsChanged <- struct{}{}:
+		default:
+		}
+	})
+	c.store.Projects.Subscribe(func(old, current *argo.Project) {
+		if old == nil || current == nil || !argo.Equal(old.Spec, current.Spec) || !maps.Equal(old.Meta.Labels, current.Meta.Labels) {
+			c.Resync() // a global project reaches beyond its own Applications
+		}
+	})
+	c.store.Apps.Subscribe(c.appChanged)
+	c.running.Go(func() { c.poll(ctx, settingsChanged) })
+	return c
+}
+
+// Wait returns when the context has ended and all work has stopped.
+func (c *Controller) Wait() {
+	<-c.ctx.Done()
+	c.mu.Lock()
+	c.stopped = true
+	c.mu.Unlock()
+	c.running.Wait()
+}
+
+// Resync looks at every Application again, as when it may have changed hands.
+func (c *Controller) Resync() {
+	c.mu.Lock()
+	trackers := slices.Collect(maps.Values(c.trackers))
+	c.mu.Unlock()
+	for _, t := range trackers {
+		t.wake(work{reload: true})
+	}
+}
+
+func nameOf(app *argo.Application) store.Name {
+	return store.Name{Namespace: app.Meta.Namespace, Name: app.Meta.Name}
+}
+
+func (c *Controller) appChanged(old, app *argo.Application) {
+	name := nameOf(cmp.Or(app, old))
+	switch {
+	case app == nil:
+		c.wake(name, work{reload: true})
+	case old == nil || old.Meta.UID != app.Meta.UID || !bytes.Equal(old.Stored.Spec, app.Stored.Spec),
+		old.Operation == nil && app.Operation != nil && !app.Operation.InitiatedBy.Automated:
+		c.wake(name, work{reload: true, notBefore: time.Now()})
+	default:
+		c.wake(name, work{edited: true})
+	}
+	c.mu.Lock()
+	dependents := c.dependents[name]
+	delete(c.dependents, name)
+	c.mu.Unlock()
+	for dependent := range dependents {
+		c.wake(dependent, work{live: true})
+	}
+}
+
+// Pushed looks again at the sources that a push event concerns.
+func (c *Controller) Pushed(event push.Event) {
+	now, warmed := time.Now(), false
+	for _, app := range c.store.Apps.All() {
+		if slices.ContainsFunc(app.Spec.AllSources(), func(s argo.Source) bool {
+			return event.Affects(source.RefOf(s, app.Spec.ProjectName()))
+		}) {
+			c.wake(nameOf(app), work{notBefore: now})
+			if !warmed && app.Status.SourceType != "Directory" {
+				c.loader.Renderer.Warm()
+				warmed = true
+			}
+		}
+	}
+}

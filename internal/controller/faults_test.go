@@ -1,0 +1,150 @@
+package controller_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/plumbcd/plumb/internal/serve"
+	"github.com/plumbcd/plumb/internal/testenv"
+	"github.com/plumbcd/plumb/internal/testenv/plumbtest"
+)
+
+func TestABadSourceIsNamedPrunesNothingAndHeals(t *testing.T) {
+	chart := "{apiVersion: v2, name: demo, version: 1.0.0}"
+	for name, tc := range map[string]struct {
+		files files
+		spec  string
+		says  string
+		stage string
+	}{
+		"missing path":     {spec: "path: absent", says: "absent", stage: "render"},
+		"missing revision": {spec: "targetRevision: nowhere", says: "nowhere", stage: "source"},
+		"broken YAML":      {files: files{"bad/x.yaml": "kind: [\n"}, spec: "path: bad", says: "bad/x.yaml", stage: "render"},
+		"failing template": {
+			files: files{"bad/Chart.yaml": chart, "bad/templates/x.yaml": `{{ fail "no way" }}`},
+			spec:  "path: bad", says: "no way", stage: "render",
+		},
+		"endless template": {
+			files: files{"bad/Chart.yaml": chart, "bad/templates/x.yaml": "{{ range 99999999999 }}{{ end }}"},
+			spec:  "path: bad", says: "CPU", stage: "render",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			in := plumbtest.Prepare(t, testenv.Shared(t))
+			in.Start(func(o *serve.Options) { o.Render.CPULimit = time.Second })
+			in.Repo.Commit(files{"app/all.yaml": configMap("c", "one")})
+			a, bystander := in.NewApp(automated), in.NewApp(automated)
+			a.Expect("sync=Synced")
+			in.Repo.Commit(tc.files)
+			a.Edit("spec: {source: {" + tc.spec + "}}")
+			a.Expect("sync=Unknown", "health=Healthy", "ComparisonError=", tc.says)
+			wantFailures(t, a, tc.stage)
+			push(a, configMap("c", "two"))
+			wantValue(t, bystander, "c", "two")
+			wantValue(t, a, "c", "one")
+			a.Edit("spec: {source: {path: app, targetRevision: main}}")
+			wantNone(t, a.Expect("sync=Synced"), "Error")
+			wantValue(t, a, "c", "two")
+		})
+	}
+}
+
+func TestAnUnreachableRepositoryWarnsFirstAndRecoversByItself(t *testing.T) {
+	a := start(t, healing, configMap("c", "one"))
+	a.Expect("sync=Synced")
+	a.Repo.SetDown(true)
+	push(a, configMap("c", "two"))
+	a.Expect("sync=Synced", "ComparisonWarning=compared with the last revision")
+	a.Refresh()
+	a.Expect("sync=Unknown", "ComparisonError=")
+	a.Repo.SetDown(false)
+	wantValue(t, a, "c", "two")
+}
+
+func TestAStatusThatCannotBeWrittenIsReportedAndEndsTheRefresh(t *testing.T) {
+	a := start(t, "", configMap("c", "one"))
+	a.Expect("sync=OutOfSync")
+	a.Apply(t, "", fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %s}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [argoproj.io], apiVersions: ["*"], resources: [applications], operations: [UPDATE], resourceNames: [%[1]s]}]
+  validations: [{expression: "object.status.sync.revision == oldObject.status.sync.revision", message: frozen}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}`, a.Name))
+	testenv.Eventually(t, func() error {
+		a.Repo.Commit(nil)
+		if summary := plumbtest.Summary(a.Refresh()); !strings.Contains(summary, "UnknownError=cannot write the status") {
+			return fmt.Errorf("the status is: %s", summary)
+		}
+		return nil
+	})
+	wantFailures(t, a, "status")
+}
+
+func TestAKindThatMayNotBeListedAffectsOnlyItsOwnObjects(t *testing.T) {
+	t.Parallel()
+	in := plumbtest.Prepare(t, testenv.Shared(t))
+	in.Repo.Commit(files{"app/all.yaml": configMap("c", "one") + "---\n{apiVersion: v1, kind: LimitRange, metadata: {name: l}}"})
+	a := in.NewApp("")
+	// Plumb has rights in these two namespaces only, so it must also do without cluster-wide lists.
+	grant(t, in, in.Control, "plumb", "'*'")
+	grant(t, in, a.Name, "plumb", "configmaps")
+	in.Start(func(o *serve.Options) { o.Cluster = in.ServiceAccountConfig(t, in.Control, "plumb") })
+	a.Sync("{}")
+	a.Expect("sync=Unknown", "phase=Failed", "ComparisonError=LimitRange "+a.Name+"/l: cannot list limitranges")
+	wantValue(t, a, "c", "one")
+	wantFailures(t, a, "compare")
+	grant(t, in, a.Name, "plumb", "configmaps, limitranges")
+	wantNone(t, a.Expect("sync=OutOfSync"), "ComparisonError")
+}
+
+// grant gives a ServiceAccount of the control namespace all rights on some resources of a namespace.
+func grant(t *testing.T, in *plumbtest.Installation, namespace, account, resources string) {
+	in.Apply(t, namespace, fmt.Sprintf(`
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: %s}, rules: [{apiGroups: ["*"], verbs: ["*"], resources: [%s]}]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: %[1]s}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: %[1]s}
+subjects: [{kind: ServiceAccount, name: %[1]s, namespace: %[3]s}]`, account, resources, in.Control))
+}
+
+func TestWhatIsNotHonouredIsNamed(t *testing.T) {
+	a := start(t, "{metadata: {annotations: {plumb.dev/pause: x}}, spec: {syncPolicy: {syncOptions: [Prune=flase]}}}", configMap("c", "x"))
+	a.Expect("SettingWarning=", `"Prune=flase" is not a sync option`, "plumb.dev/pause is not an annotation")
+	a.Edit("spec: {sourceHydrator: {drySource: {path: dry}}}")
+	a.Expect("InvalidSpecError=spec.sourceHydrator is not supported")
+	a.Edit("spec: {sourceHydrator: null, source: {path: [1]}}")
+	a.Expect("InvalidSpecError=spec/source/path has the wrong type")
+}
+
+func TestASettingThatLimitsReachFailsClosed(t *testing.T) {
+	a := start(t, automated, configMap("c", "one"))
+	a.Expect("sync=Synced")
+	a.Configure(`{"resource.exclusions": "[{kind: ConfigMap}]"}`)
+	a.Expect("InvalidSpecError=", "resource.exclusions")
+	push(a, configMap("c", "two"))
+	a.Refresh()
+	wantValue(t, a, "c", "one")
+}
+
+func TestFreeFormAndUnknownFieldsSurviveStatusWrites(t *testing.T) {
+	a := start(t, "{spec: {future: {a: 1}, source: {helm: {valuesObject: {big: 9007199254740993, 'on': false}}}}, status: {theirs: [1]}}")
+	a.Push(files{"app/Chart.yaml": "{apiVersion: v2, name: demo, version: 1.0.0}"})
+	a.Sync("{}")
+	app := a.Expect("phase=Succeeded", "spec.future is not a field")
+	got := fmt.Sprintf("%s %s %s", app.Spec.Rest["future"], app.Status.Rest["theirs"], app.Status.Sync.ComparedTo.Source.Helm.ValuesObject)
+	if want := `{"a":1} [1] {"big":9007199254740993,"on":false}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -1,0 +1,255 @@
+package controller
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/plumbcd/plumb/health"
+	"github.com/plumbcd/plumb/internal/appstate"
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/source"
+)
+
+const (
+	// sourceGrace is how long an unreachable repository leaves the last comparison standing, under a warning.
+	sourceGrace = 3 * time.Minute
+	// After a failure, passes come again at intervals that double from the one to the other.
+	firstRetry, lastRetry = time.Second, time.Minute
+)
+
+// A pass is one look at an Application: load, compare, operate, report.
+type pass struct {
+	*tracker
+	work work
+	// app is the Application as the pass found it, and latest as the pass has last stored it.
+	app, latest *argo.Application
+	// overtaken is set where somebody else has written to it since.
+	overtaken bool
+	// status is what the pass will store.
+	status argo.Status
+	// refresh is the value of the refresh annotation, if refreshing.
+	refresh    string
+	refreshing bool
+
+	// fault is why the sources could not be loaded. Within sourceGrace, desired is then the last that could.
+	fault      error
+	comparison *appstate.Comparison
+	// target is what the operation syncs, which may be another revision than desired.
+	target *appstate.Desired
+	// conditions come from the pass itself, findings from its last comparison.
+	conditions, findings appstate.Conditions
+
+	// touched is set where the pass has changed the operation's state, and started where it began the operation itself.
+	touched, started bool
+	// consumed is the requested operation that the state answers.
+	consumed   *argo.Operation
+	finalizers func([]string) []string
+	failed     bool
+	alarm      time.Time
+}
+
+func newPass(t *tracker, app *argo.Application, w work) *pass {
+	p := &pass{tracker: t, work: w, app: app, latest: app, status: app.Status, conditions: appstate.Conditions{}}
+	if p.refresh, p.refreshing = app.Meta.Annotations[argo.RefreshAnnotation]; p.refreshing {
+		p.work.notBefore = time.Now()
+	}
+	if u := t.unstored; u != nil {
+		p.status.OperationState, p.status.History, p.consumed = u.state, u.history, u.consumed
+		p.touched, p.started = true, u.started
+	}
+	if t.scope == nil && app.Status.Sync.Status == argo.Synced && app.Status.Sync.ComparedTo != nil {
+		was, to := app.Status.Sync, app.Status.Sync.ComparedTo
+		if to.Destination == app.Spec.Destination {
+			t.settled = &argo.Deployed{Revision: was.Revision, Revisions: was.Revisions, Source: to.Source, Sources: to.Sources}
+		}
+	}
+	return p
+}
+
+func (p *pass) run(ctx context.Context) {
+	started := time.Now()
+	inputs, onlyRevision := p.resolve(ctx)
+	if onlyRevision {
+		p.catchUpLater()
+		return
+	}
+	p.behind.Store(false)
+	if p.scope != nil {
+		if p.work.done == nil {
+			defer p.c.background.hurry()()
+		}
+		defer p.c.enter(ctx, p.scope.To.Server)()
+	}
+	defer p.session.Rest()
+	p.render(ctx, inputs)
+	p.waiting.Store(p.app.Operation != nil || p.deleting())
+	p.compare(ctx)
+	if p.deleting() {
+		p.finalize(ctx)
+	} else {
+		p.operate(ctx)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	p.report(ctx)
+	p.c.metrics.reconciled(p.app, p.server(), time.Since(started))
+	p.setAlarm()
+}
+
+func (p *pass) deleting() bool { return !p.app.Meta.DeletionTimestamp.IsZero() }
+
+func (p *pass) server() string {
+	if p.scope == nil {
+		return p.app.Spec.Destination.Server
+	}
+	return p.scope.To.Server
+}
+
+// resolve binds the Application and reads its sources. It returns no inputs where the last render still holds, and
+// reports whether all that has changed is a revision, which can wait.
+func (p *pass) resolve(ctx context.Context) (inputs *appstate.Inputs, onlyRevision bool) {
+	var err error
+	if p.scope, err = p.session.Bind(p.app); err != nil {
+		p.desired, p.fault = nil, appstate.SpecError{Err: err}
+		return nil, false
+	}
+	_, readsCluster := p.app.Meta.Annotations[argo.ValuesFromAnnotation]
+	steady := p.desired != nil && p.failingSince.IsZero() && !p.work.reload && !p.refreshing && p.stored != nil &&
+		bytes.Equal(p.stored.Stored.Spec, p.app.Stored.Spec) && maps.Equal(p.stored.Meta.Annotations, p.app.Meta.Annotations)
+	if steady && p.work.notBefore.IsZero() && !p.behind.Load() && !readsCluster && p.scope.Current(ctx, p.desired) {
+		return nil, false
+	}
+	if p.refresh == "hard" {
+		p.scope.ForgetSources()
+	}
+	if inputs, p.fault = p.scope.Resolve(ctx, appstate.Wanted(p.app), p.work.notBefore); p.fault != nil {
+		return nil, false
+	}
+	return inputs, steady && !p.work.live && p.app == p.stored && p.app.Status.Sync.Status == argo.Synced &&
+		p.app.Operation == nil && p.failures == 0 &&
+		!slices.Equal(inputs.AllRevisions(), p.desired.AllRevisions()) && p.scope.Unchanged(inputs, p.desired)
+}
+
+// render brings desired up to date, or says in a condition why it cannot.
+func (p *pass) render(ctx context.Context, inputs *appstate.Inputs) {
+	if inputs != nil {
+		p.desired, p.fault = p.scope.Render(ctx, inputs, p.refresh == "hard")
+		p.status.Sync.Revision, p.status.Sync.Revisions = inputs.Revision, inputs.Revisions
+	}
+	if p.fault == nil {
+		p.failingSince = time.Time{}
+		return
+	}
+	if p.failingSince.IsZero() {
+		p.failingSince = time.Now()
+	}
+	_, refused := errors.AsType[appstate.SpecError](p.fault)
+	p.failed = p.failed || !refused
+	switch {
+	case refused:
+		p.desired = nil
+		p.conditions.Add(argo.InvalidSpecError, p.fault)
+	case p.desired != nil && !p.refreshing && errors.Is(p.fault, source.ErrUnavailable) && time.Since(p.failingSince) < sourceGrace &&
+		p.stored != nil && bytes.Equal(p.stored.Stored.Spec, p.app.Stored.Spec) && p.scope.Current(ctx, p.desired):
+		p.conditions.Addf(argo.ComparisonWarning, "compared with the last revision that could be read: %w", p.fault)
+		p.c.metrics.failed(stageSource)
+	default:
+		p.desired = nil
+		p.conditions.Add(argo.ComparisonError, p.fault)
+		if inputs == nil {
+			p.c.metrics.failed(stageSource)
+		} else {
+			p.c.metrics.failed(stageRender)
+		}
+	}
+}
+
+// compare looks at the cluster, and puts what it finds into the status.
+func (p *pass) compare(ctx context.Context) {
+	spec, status, wanted := &p.app.Spec, &p.status, appstate.Wanted(p.app)
+	status.Sync.ComparedTo = &argo.ComparedTo{
+		Source: wanted.Source, Sources: wanted.Sources, Destination: spec.Destination, IgnoreDifferences: spec.IgnoreDifferences,
+	}
+	status.ControllerNamespace = p.c.store.Namespace
+	if p.scope == nil {
+		status.Sync.Status = argo.SyncUnknown
+		p.setHealth(health.Result{Status: health.Unknown})
+		return
+	}
+	// The scope reads the status, which this pass may have changed.
+	current := *p.app
+	current.Status, p.scope.App = p.status, &current
+	p.comparison = p.scope.Compare(ctx, p.desired)
+	p.findings = p.scope.Findings(p.desired, p.comparison)
+	if len(p.findings[argo.ComparisonError]) > 0 {
+		p.c.metrics.failed(stageCompare)
+	}
+	p.failed = p.failed || len(p.findings[argo.ComparisonError])+len(p.findings[argo.ComparisonWarning]) > 0
+	status.Sync.Status, status.Summary = p.comparison.Sync, p.comparison.Summary()
+	status.Resources = p.scope.Resources(p.comparison, p.scope.Settings.PersistHealth)
+	if status.ResourceHealthSource = "appTree"; p.scope.Settings.PersistHealth {
+		status.ResourceHealthSource = ""
+	}
+	p.setHealth(p.comparison.Health)
+	p.noteOrphans(ctx)
+	if p.desired == nil {
+		return
+	}
+	status.Sync.Revision, status.Sync.Revisions = p.desired.Revision, p.desired.Revisions
+	if status.SourceType, status.SourceTypes = "", p.desired.Result.Types; len(spec.Sources) == 0 {
+		status.SourceType, status.SourceTypes = p.desired.Result.Types[0], nil
+	}
+	p.finalizers = deleteHookFinalizers(p.desired)
+}
+
+func (p *pass) setHealth(result health.Result) {
+	now := argo.AppHealth{Status: string(result.Status), Message: result.Message, LastTransitionTime: argo.Now()}
+	if was := p.latest.Status.Health; was.Status == now.Status && !was.LastTransitionTime.IsZero() {
+		now.LastTransitionTime = was.LastTransitionTime
+	}
+	p.status.Health = now
+}
+
+func (p *pass) noteOrphans(ctx context.Context) {
+	orphans := p.scope.Orphans(ctx)
+	p.c.metrics.orphaned(p.app, p.scope.Rules.Orphans().Enabled, len(orphans))
+	if len(orphans) > 0 && p.scope.Rules.Orphans().Warn {
+		p.findings.Addf(argo.OrphanedResourceWarning, "Application has %d orphaned resources, such as %s", len(orphans), orphans[0])
+	}
+}
+
+// wakeBy asks for another pass no later than at, unless that is zero.
+func (p *pass) wakeBy(at time.Time) {
+	if !at.IsZero() && (p.alarm.IsZero() || at.Before(p.alarm)) {
+		p.alarm = at
+	}
+}
+
+func (p *pass) setAlarm() {
+	next := work{live: true}
+	if p.failed {
+		p.wakeBy(time.Now().Add(min(firstRetry<<min(p.failures, 10), lastRetry)))
+		p.failures++
+		if p.fault != nil || p.status.OperationState != nil && !p.status.OperationState.Phase.Done() {
+			next.notBefore = time.Now()
+		}
+	} else {
+		p.failures = 0
+	}
+	p.wakeAt(p.alarm, next)
+}
+
+func (p *pass) panicked(ctx context.Context, err error, stack []byte) {
+	slog.Error("a reconciliation crashed", "application", p.name.String(), "error", err, "stack", string(stack))
+	p.c.metrics.failed(stageInternal)
+	p.forget()
+	p.reportOnly(ctx, err)
+	p.failed, p.failures = true, 10
+	p.setAlarm()
+}

@@ -1,0 +1,194 @@
+package controller
+
+import (
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/plumbcd/plumb/internal/appstate"
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/store"
+)
+
+// work is why an Application needs a pass. Reasons that come during a pass add up to one more.
+type work struct {
+	live   bool // one of its objects has changed, or a time has come
+	edited bool // the Application has changed, perhaps by the controller's own write
+	reload bool // the spec, the project or the settings have changed
+	// notBefore, if set, asks for the sources as they have been since that time.
+	notBefore time.Time
+	// done, if set, is closed after the pass.
+	done chan struct{}
+}
+
+func (w *work) add(more work) {
+	w.live, w.edited, w.reload = w.live || more.live, w.edited || more.edited, w.reload || more.reload
+	if more.notBefore.After(w.notBefore) {
+		w.notBefore = more.notBefore
+	}
+	if more.done != nil {
+		w.done = more.done
+	}
+}
+
+// A tracker runs the passes of one Application, one at a time. Each has a goroutine for as long as it has work, so a
+// slow repository or cluster holds up nobody else.
+type tracker struct {
+	c    *Controller
+	name store.Name
+	// waiting is set while a sync or a deletion waits, and so wants to hear of every change.
+	waiting atomic.Bool
+	// behind is set while a new revision waits in the backlog.
+	behind atomic.Bool
+
+	mu      sync.Mutex
+	pending work
+	active  bool
+
+	memory // only the running pass touches it
+}
+
+// memory is what one pass leaves to the next. Losing it costs time, and nothing else.
+type memory struct {
+	session *appstate.Session
+	uid     string
+	scope   *appstate.Scope // nil if the spec is refused
+	desired *appstate.Desired
+	timer   *time.Timer
+
+	// stored is the Application as the last pass left it, and wanted a digest of the status that it asked for.
+	stored *argo.Application
+	wanted [32]byte
+	// unstored is what an operation did before a write of the status failed.
+	unstored *progress
+	// settled is what the sources were when the Application was last seen Synced.
+	settled *argo.Deployed
+
+	failures     int
+	failingSince time.Time
+	logged       map[string]string
+}
+
+// progress is the part of a pass that cannot be worked out again.
+type progress struct {
+	state    *argo.OperationState
+	history  []argo.HistoryEntry
+	consumed *argo.Operation
+	started  bool
+}
+
+func (c *Controller) wake(name store.Name, w work) {
+	c.mu.Lock()
+	t := c.trackers[name]
+	if t == nil {
+		t = &tracker{c: c, name: name}
+		t.session = c.loader.Open(func(matters bool) {
+			if matters || t.waiting.Load() {
+				t.wake(work{live: true})
+			}
+		})
+		c.trackers[name] = t
+	}
+	t.mu.Lock() // before c.mu is given up, so that the tracker cannot retire in between
+	t.pending.add(w)
+	t.mu.Unlock()
+	c.mu.Unlock()
+	t.wake(work{})
+}
+
+func (t *tracker) wake(w work) {
+	t.mu.Lock()
+	t.pending.add(w)
+	start := !t.active && t.pending != work{}
+	t.active = t.active || start
+	t.mu.Unlock()
+	if start {
+		t.c.mu.Lock()
+		defer t.c.mu.Unlock()
+		if !t.c.stopped {
+			t.c.running.Go(t.run)
+		}
+	}
+}
+
+func (t *tracker) run() {
+	for t.c.ctx.Err() == nil {
+		w, more := t.next()
+		if !more {
+			return
+		}
+		t.reconcile(w)
+		if w.done != nil {
+			close(w.done)
+		}
+	}
+}
+
+// next takes the pending work. Without any, the tracker rests, or retires if its Application is gone.
+func (t *tracker) next() (w work, more bool) {
+	t.c.mu.Lock()
+	defer t.c.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w, t.pending = t.pending, work{}
+	if w != (work{}) {
+		return w, true
+	}
+	if t.c.store.Apps.Get(t.name.Namespace, t.name.Name) == nil {
+		delete(t.c.trackers, t.name) // and it stays active, so that a late wake starts nothing
+	} else {
+		t.active = false
+	}
+	return w, false
+}
+
+func (t *tracker) reconcile(w work) {
+	ctx, done, ours := t.c.claim(t.c.ctx, t.name)
+	if !ours {
+		t.forget()
+		return
+	}
+	defer done()
+	app := t.c.store.Apps.Get(t.name.Namespace, t.name.Name)
+	if t.uid != "" && (app == nil || app.Meta.UID != t.uid) {
+		t.releaseHooksOfDeleted(ctx)
+		t.c.metrics.forget(t.name)
+		t.session.Forget()
+		t.forget()
+	}
+	if app == nil || app.Meta.Annotations[argo.SkipReconcileAnnotation] == "true" {
+		t.forget()
+		return
+	}
+	if t.uid = app.Meta.UID; w == (work{edited: true}) && app == t.stored {
+		return
+	}
+	p := newPass(t, app, w)
+	defer func() {
+		// One Application's bad luck must not take the others down.
+		if cause := recover(); cause != nil {
+			p.panicked(ctx, fmt.Errorf("internal error: %v", cause), debug.Stack())
+		}
+	}()
+	p.run(ctx)
+}
+
+func (t *tracker) forget() {
+	t.session.Close()
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+	t.memory = memory{session: t.session}
+}
+
+// wakeAt replaces the tracker's alarm. The zero time turns it off.
+func (t *tracker) wakeAt(at time.Time, w work) {
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+	if t.timer = nil; !at.IsZero() {
+		t.timer = time.AfterFunc(time.Until(at), func() { t.wake(w) })
+	}
+}
