@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"sigs.k8s.io/yaml"
@@ -106,5 +107,14 @@ func chartOf(template string) files {
 	return files{
 		"app/Chart.yaml":        "apiVersion: v2\nname: demo\nversion: 1.0.0\n",
 		"app/templates/cm.yaml": configMap("config", template),
+	}
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out until %s", what)
+		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -20,26 +21,42 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/plumbcd/plumb/internal/render/plugin"
 	"github.com/plumbcd/plumb/internal/render/tool"
 )
 
 const workerCommand = "render-worker"
 
-// RunWorkerIfAsked serves and exits if this process was started as a worker. It comes first in main and TestMain.
+// RunWorkerIfAsked serves and exits if this process was started as a worker, or as a plugin's sidecar: under the name
+// argocd-cmp-server, or with that as its first argument. It comes first in main and in TestMain.
 func RunWorkerIfAsked() {
-	if len(os.Args) < 2 || os.Args[1] != workerCommand {
+	var err error
+	switch args := os.Args; {
+	case filepath.Base(args[0]) == plugin.Program:
+		err = plugin.Main(args[1:])
+	case len(args) > 1 && args[1] == plugin.Program:
+		err = plugin.Main(args[2:])
+	case len(args) > 1 && args[1] == workerCommand:
+		err = work(slices.Contains(args, "warm"))
+	default:
 		return
 	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "plumb:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func work(warm bool) error {
 	os.Clearenv()
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)                    // the parent may still want this job's answer
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // where memory runs out, a worker goes first
 	debug.SetMaxStack(256 << 20)
-	in, out := os.Stdin, os.Stdout
+	stdout, stderr := os.Stdout, os.Stderr
 	os.Stdout, os.Stderr = nil, nil // the libraries print warnings
-	if tool.Serve(in, out, slices.Contains(os.Args, "warm")) != nil {
-		os.Exit(1)
-	}
-	os.Exit(0)
+	defer func() { os.Stderr = stderr }()
+	return tool.Serve(os.Stdin, stdout, warm)
 }
 
 // A server answers the calls of a job.

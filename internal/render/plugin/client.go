@@ -28,7 +28,7 @@ type Plugin struct {
 	Digest          string // of its configuration
 	Discover        Discover
 	ProvideGitCreds bool
-	Timeout         time.Duration `json:",format:nano"` // of each command
+	TimeoutSeconds  int // of each command
 
 	socket string
 }
@@ -114,7 +114,7 @@ type Call struct {
 
 // Run sends a tree to the sidecar, and returns what the step printed.
 func (p Plugin) Run(ctx context.Context, call Call, tree source.Tree) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*p.Timeout+time.Minute) // the sidecar's own limits come first
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(2*p.TimeoutSeconds+60)*time.Second) // after the sidecar's own
 	defer cancel()
 	body, writer := io.Pipe()
 	defer body.Close()

@@ -75,7 +75,7 @@ func (s *Server) describe(stem string) error {
 		return err
 	}
 	data, err := json.Marshal(Plugin{
-		Name: s.Config.Name(), Digest: fmt.Sprintf("%x", sha256.Sum256(config)), Timeout: s.Timeout,
+		Name: s.Config.Name(), Digest: fmt.Sprintf("%x", sha256.Sum256(config)), TimeoutSeconds: int(s.Timeout.Seconds()),
 		Discover: s.Config.Spec.Discover, ProvideGitCreds: s.Config.Spec.ProvideGitCreds,
 	})
 	if err != nil {

@@ -63,7 +63,7 @@ func (s *session) readChart(op Op, dir Place, top *loadedChart) (*chart.Chart, e
 	files := make([]*archive.BufferedFile, len(reply.Files))
 	for i, f := range reply.Files {
 		data := bytes.TrimPrefix(f.Data, []byte("\uFEFF"))
-		if name := path.Base(f.Name); name == "Chart.yaml" || name == "values.yaml" {
+		if isChartText(f.Name) {
 			data = UTF8(data)
 		}
 		files[i] = &archive.BufferedFile{Name: f.Name, Data: data}
@@ -87,6 +87,12 @@ func (s *session) readChart(op Op, dir Place, top *loadedChart) (*chart.Chart, e
 		problem = before + "values.yaml must hold a map"
 	}
 	return nil, &manifest.Error{File: path.Join(dir.Path, "Chart.yaml"), Err: errors.New(problem)}
+}
+
+// isChartText reports whether Helm itself parses a file. Any other may be binary.
+func isChartText(name string) bool {
+	return slices.Contains([]string{"Chart.yaml", "values.yaml", "values.schema.json"}, path.Base(name)) ||
+		strings.HasPrefix(name, "templates/")
 }
 
 func (s *session) buildDependencies(c *loadedChart) error {

@@ -157,6 +157,8 @@ func lastCause(trace string) string {
 		{`\[patch: "(\\.|[^"\\])*"\]`, "an inline patch"},
 		{`security; file '([^']*)' is not in or below '[^']*'`, "$1 " + restricted},
 		{`(?s)(literal sources|env source files:|file sources:) \[.*?\]:`, "$1:"},
+		{`(?s)line \[[\d ]*\] has invalid utf8.*`, "a line is not UTF-8"},
+		{`; failed to find unique target for patch .*`, ""},
 		{`(?s)(obj|in object|node contents:)\s*['{\n].*`, "an object"},
 		{`(?s)(map\[|\{\\?"|apiVersion: ).*`, "…"},
 		{`\\?"$`, ""},

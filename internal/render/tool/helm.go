@@ -21,6 +21,10 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
+// maxOriginText bounds the output that is kept beside an object. It only gives errors the spelling of a value, and in
+// a large chart nearly all of it is CRDs and dashboards.
+const maxOriginText = 32 << 10
+
 // A release is a chart, and all that "helm template" would be told about it.
 type release struct {
 	Helm
@@ -30,7 +34,13 @@ type release struct {
 }
 
 func (s *session) helm() ([]manifest.Packed, error) {
-	return Pack(s.template(release{*s.job.Helm, s.job.Dir, s.job.KubeVersion, s.job.APIVersions}))
+	manifests, err := s.template(release{*s.job.Helm, s.job.Dir, s.job.KubeVersion, s.job.APIVersions})
+	for i, m := range manifests {
+		if len(m.Origin.Text) > maxOriginText {
+			manifests[i].Origin = manifest.Origin{File: m.Origin.File}
+		}
+	}
+	return Pack(manifests, err)
 }
 
 // template returns the objects that "helm template" prints: CRDs, then the rest by file, then hooks.

@@ -105,6 +105,14 @@ func (o *overlay) visit(dir string, parent *kustomization) {
 	o.follow(k, "transformers", k.Transformers)
 	o.follow(k, "validators", k.Validators)
 	o.origins.addGenerated(k)
+	for _, p := range k.Patches {
+		o.readAsUTF8(path.Join(k.dir, p.Path))
+	}
+	for _, g := range k.generatorArgs() {
+		for _, name := range g.EnvSources {
+			o.readAsUTF8(path.Join(k.dir, name))
+		}
+	}
 
 	data := k.file.Data
 	if k.changed {
@@ -172,9 +180,7 @@ func (o *overlay) follow(k *kustomization, field string, entries []string) {
 		case reply.Dir:
 			o.visit(reply.Path, k)
 		case field == "resources":
-			text := UTF8(reply.Data)
-			o.made[reply.Path] = [][]byte{text}
-			o.origins.addFile(File{o.shown(reply.Path), text})
+			o.origins.addFile(File{o.shown(reply.Path), o.readAsUTF8(target)})
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"bytes"
 	"errors"
 	"path"
 	"slices"
@@ -53,6 +54,16 @@ func (m *mounts) find(name string) (Reply, error) {
 	reply, err := m.open(at)
 	reply.Path = m.pathOf(Place{at.Tree, reply.Path})
 	return reply, err
+}
+
+// readAsUTF8 returns a text file in the one encoding that Kustomize knows, and has Kustomize see it so.
+func (m *mounts) readAsUTF8(name string) []byte {
+	reply, _ := m.find(name) // the build reports it
+	text := UTF8(reply.Data)
+	if !bytes.Equal(text, reply.Data) {
+		m.made[reply.Path] = [][]byte{text}
+	}
+	return text
 }
 
 // shown replaces each absolute path in a text by the one that the user knows.

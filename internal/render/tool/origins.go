@@ -16,6 +16,9 @@ type origins struct {
 	files  []File
 }
 
+// hashLetters make up the suffix of a generated name.
+const hashLetters = "2456789bcdfghkmt"
+
 type written struct {
 	namespace, name string
 	origin          manifest.Origin
@@ -121,6 +124,9 @@ func (o *origins) decode(objects [][]byte, fallback string) ([]manifest.Manifest
 func (o *origins) take(object manifest.Object) manifest.Origin {
 	var best *written
 	name, namespace, bestScore, tied := object.Name(), object.Namespace(), 0, false
+	if i := len(name) - len("-0123456789"); i > 0 && name[i] == '-' && strings.Trim(name[i+1:], hashLetters) == "" {
+		name = name[:i]
+	}
 	for _, w := range o.byKind[object.Kind()] {
 		if w.taken || !strings.Contains(name, w.name) {
 			continue

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -19,6 +20,9 @@ import (
 
 // UTF8 returns a text file as UTF-8, without a byte order mark.
 func UTF8(data []byte) []byte {
+	if len(data) == 0 || data[0] < utf8.RuneSelf { // no mark, so no copy
+		return data
+	}
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // bad sequences are replaced, not refused
 	return text
 }
