@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/plumbcd/plumb/internal/argo"
 )
@@ -149,7 +150,7 @@ func (p provider) readSecrets(in *argo.Installation) ([]string, error) {
 }
 
 func notInReference(c rune) bool {
-	return !('a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.ContainsRune("-_.:", c))
+	return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("-_.:", c)
 }
 
 // equal takes the same time wherever the lists differ, and whatever the length of the secrets.

@@ -142,7 +142,8 @@ func readGitLab(e *Event, _ string, body []byte) error {
 	project := p.Project
 	if name != "merge_request" {
 		e.at(project.Web, project.HTTP, project.SSH)
-		e.refs, e.defaultBranch, e.Files = append(p.Refs, p.Ref), project.DefaultBranch, changedFiles(p.Commits)
+		p.Refs = append(p.Refs, p.Ref)
+		e.refs, e.defaultBranch, e.Files = p.Refs, project.DefaultBranch, changedFiles(p.Commits)
 	} else if slices.Contains([]string{"open", "close", "reopen", "update", "merge"}, p.Request.Action) {
 		e.at(project.Web, project.HTTP, project.SSH)
 		e.refs = pullRefs("merge-requests", p.Request.Number)

@@ -63,13 +63,16 @@ func TestEveryProviderChecksItsSecret(t *testing.T) {
 		{"github.secret", []string{"X-GitHub-Event", "push"}, signed("X-Hub-Signature-256", "sha256="), gitHubPush},
 		{"github.secret", []string{"X-GitHub-Event", "push"}, signed("X-Hub-Signature-256", "sha256="),
 			"payload=" + url.QueryEscape(gitHubPush)},
-		{"gogs.secret", []string{"X-Gogs-Event", "push", "X-GitHub-Event", "push"}, signed("X-Gogs-Signature", ""), gitHubPush},
+		{"gogs.secret", []string{"X-Gogs-Event", "push", "X-GitHub-Event", "push"}, signed("X-Gogs-Signature", ""),
+			gitHubPush},
 		{"gitlab.secret", []string{"X-Gitlab-Event", "Push Hook"}, plain("X-Gitlab-Token"),
 			`{"object_kind": "push", "ref": "refs/heads/main", "project": {"web_url": "https://git.test/org/repo"}}`},
 		{"gitlab.secret", []string{"X-Gitlab-Event", "System Hook"}, plain("X-Gitlab-Token"),
-			`{"event_name": "repository_update", "refs": ["refs/heads/main"], "project": {"web_url": "https://git.test/org/repo"}}`},
+			`{"event_name": "repository_update", "refs": ["refs/heads/main"],
+			"project": {"web_url": "https://git.test/org/repo"}}`},
 		{"bitbucket.uuid", []string{"X-Hook-UUID", "other", "X-Event-Key", "repo:push"}, plain("X-Hook-UUID"),
-			`{"push": {"changes": [{"new": {"type": "tag", "name": "v1"}}, {"new": null, "old": {"type": "branch", "name": "main"}}]},
+			`{"push": {"changes": [{"new": {"type": "tag", "name": "v1"}},
+			{"new": null, "old": {"type": "branch", "name": "main"}}]},
 			"repository": {"links": {"html": {"href": "https://git.test/org/repo"}}}}`},
 		{"bitbucketserver.secret", []string{"X-Event-Key", "repo:refs_changed"}, signed("X-Hub-Signature", "sha256="),
 			`{"changes": [{"ref": {"id": "refs/heads/main"}}],
@@ -91,7 +94,8 @@ func TestEveryProviderChecksItsSecret(t *testing.T) {
 				t.Errorf("%s with the secret %q: affects %t, %v", c.key, secret, affects, err)
 			}
 		}
-		if event := parse(t, c.body, c.headers...); event.Affects(source.Ref{URL: "https://git.test/org/repo", Revision: "dev"}) {
+		event := parse(t, c.body, c.headers...)
+		if event.Affects(source.Ref{URL: "https://git.test/org/repo", Revision: "dev"}) {
 			t.Errorf("%s: it affects another branch", c.key)
 		}
 	}
@@ -106,7 +110,8 @@ func TestSecretReferences(t *testing.T) {
 		{"$missing:key", "$missing:key", false}, {"$missing", "", false}, {"$empty", "", false},
 	} {
 		in := withSecrets(map[string]string{"webhook.github.secret": c.setting, "other": "value", "empty": ""})
-		r := request(gitHubPush, "X-GitHub-Event", "push", "X-Hub-Signature-256", "sha256="+sign(c.signedWith, gitHubPush))
+		r := request(gitHubPush, "X-GitHub-Event", "push", "X-Hub-Signature-256",
+			"sha256="+sign(c.signedWith, gitHubPush))
 		if _, err := Parse(r, in); (err == nil) != c.accepted {
 			t.Errorf("%+v: got %v", c, err)
 		}
@@ -187,7 +192,8 @@ func TestPullRequests(t *testing.T) {
 			"refs/pull/7/merge", PullRequest{Host: "git.test", Owner: "org", Repo: "repo"}},
 	} {
 		event := parse(t, c.body, c.header, c.kind)
-		if event.PullRequest == nil || *event.PullRequest != c.want || event.Affects(source.Ref{URL: "https://git.test/org/repo"}) ||
+		if event.PullRequest == nil || *event.PullRequest != c.want ||
+			event.Affects(source.Ref{URL: "https://git.test/org/repo"}) ||
 			!event.Affects(source.Ref{URL: "https://git.test/org/repo", Revision: c.ref}) {
 			t.Errorf("%s: got %+v, %+v", c.header, event, event.PullRequest)
 		}

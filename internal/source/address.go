@@ -97,7 +97,7 @@ func parseAddress(kind kind, address string, allowLocal bool) (*url.URL, error) 
 	}
 	parsed, err := ParseURL(address)
 	if err == nil && !slices.Contains(schemes, parsed.Scheme) {
-		return nil, fmt.Errorf("the scheme %q is not allowed; use one of %s", parsed.Scheme, strings.Join(schemes, ", "))
+		return nil, fmt.Errorf("the scheme %q is not allowed; use %s", parsed.Scheme, strings.Join(schemes, " or "))
 	}
 	return parsed, err
 }

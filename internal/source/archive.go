@@ -48,7 +48,9 @@ func (r *repository) newArchive(fill func(context.Context, *remote, *unpacker) e
 
 func (a *archive) download() (*memoryNode, error) {
 	r := a.repository
-	into := &unpacker{archive: a, root: newFolder(""), contents: map[string]extent{}, limit: r.store.options.MaxDownload}
+	into := &unpacker{
+		archive: a, root: newFolder(""), contents: map[string]extent{}, limit: r.store.options.MaxDownload,
+	}
 	err := r.call("", downloadTime, func(ctx context.Context, remote *remote) error {
 		file, err := createTemp(r.dir)
 		if err != nil {

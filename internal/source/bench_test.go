@@ -17,7 +17,8 @@ func monorepo(b *testing.B, files int) (r *testenv.Repo, push func()) {
 	var script strings.Builder
 	commit := func(from string, first, count int) {
 		commits++
-		fmt.Fprintf(&script, "commit refs/heads/main\ncommitter A <a@example.com> %d +0000\ndata 0\n%s", 1e9+commits, from)
+		fmt.Fprintf(&script, "commit refs/heads/main\ncommitter A <a@example.com> %d +0000\ndata 0\n%s", 1e9+commits,
+			from)
 		for i := first; i < first+count; i++ {
 			fmt.Fprintf(&script, "M 644 inline teams/%d/app-%d/%d.yaml\ndata <<.\nfile: %d\ncommit: %d\n.\n",
 				i/1000, i/10, i%10, i, commits)
@@ -75,8 +76,9 @@ func BenchmarkIndex(b *testing.B) {
 		if i%100 == 0 {
 			fmt.Fprintf(index, "  chart-%d:\n", i/100)
 		}
-		fmt.Fprintf(index, "  - annotations:\n%s    name: chart\n    urls:\n    - https://charts.test/chart-1.%d.0.tgz\n"+
-			"    version: 1.%[2]d.0\n", strings.Repeat("      images: a line of the usual length\n", 40), i)
+		fmt.Fprintf(index, "  - annotations:\n%s    name: chart\n    urls:\n"+
+			"    - https://charts.test/chart-1.%d.0.tgz\n    version: 1.%[2]d.0\n",
+			strings.Repeat("      images: a line of the usual length\n", 40), i)
 	}
 	b.ReportAllocs()
 	for b.Loop() {

@@ -40,10 +40,13 @@ func TestWhichSecretServes(t *testing.T) {
 	}))
 	for _, c := range [][3]string{
 		{"https://GIT.test/org/repo/", "other", "shared"}, {"https://git.test/org/repo.git", "team", "team"},
-		{"https://git.test/org/bare", "", "org"}, {"https://git.test/organ/x", "", "host"}, {"https://git.test:8443/x", "", "host"},
+		{"https://git.test/org/bare", "", "org"}, {"https://git.test/organ/x", "", "host"},
+		{"https://git.test:8443/x", "", "host"},
 		{"https://git.test/private/x", "team", "private"}, {"https://git.test/private/x", "other", "host"},
-		{"ssh://git@git.test/org/x.git", "", "ssh"}, {"http://git.test/org/repo", "", ""}, {"https://port.test:8080/x", "", ""},
-		{"https://git.test.example/x", "", ""}, {"https://git.test@example/x", "", ""}, {"https://git.test:1@example/x", "", ""},
+		{"ssh://git@git.test/org/x.git", "", "ssh"}, {"http://git.test/org/repo", "", ""},
+		{"https://port.test:8080/x", "", ""},
+		{"https://git.test.example/x", "", ""}, {"https://git.test@example/x", "", ""},
+		{"https://git.test:1@example/x", "", ""},
 	} {
 		if got := combine(settings.match(c[0], c[1], false)).password; got != c[2] {
 			t.Errorf("%s in project %q gets %q; want %q", c[0], c[1], got, c[2])
@@ -68,7 +71,8 @@ func TestURLs(t *testing.T) {
 	for url, says := range (data{
 		"": "no repoURL", "file://" + dir: "not allowed", dir: "not allowed", "ext::true": "must have the form",
 		"--upload-pack=true": "not valid", "git@host.test:-x": "not valid", "ssh://-oProxyCommand=true/x": "not valid",
-		"https://host.test/org/%2e%2e/x": `".."`, "host.test/repo": "must have the form", "git://host.test/a%00b": "not valid",
+		"https://host.test/org/%2e%2e/x": `".."`, "host.test/repo": "must have the form",
+		"git://host.test/a%00b": "not valid",
 	}) {
 		wantFailure(t, s, Ref{URL: url}, nil, says)
 	}
@@ -130,7 +134,8 @@ func TestCredentialsStayWithTheirServer(t *testing.T) {
 	s.Configure(install(map[string]data{"creds": {"url": own, "username": "user", "password": "hunter2"}}))
 	resolve(t, s, Ref{URL: own + "/moved"})
 	wantFailure(t, s, Ref{URL: own + "/echo"}, nil, own+"/echo: the server says: no *** in Basic ***")
-	wantFailure(t, s, Ref{URL: strings.Replace(own, "//", "//u:in-the-url@", 1) + "/echo"}, nil, own+"/echo: the server says: no ***")
+	wantFailure(t, s, Ref{URL: strings.Replace(own, "//", "//u:in-the-url@", 1) + "/echo"}, nil,
+		own+"/echo: the server says: no ***")
 }
 
 func TestTLSAndProxy(t *testing.T) {
@@ -147,7 +152,8 @@ func TestTLSAndProxy(t *testing.T) {
 	ref, trust := Ref{URL: server.URL + "/repo"}, data{"127.0.0.1": certificateOf(server)}
 	secret := data{"url": server.URL, "tlsClientCertData": toPEM("CERTIFICATE", der), "tlsClientCertKey": keyPEM}
 
-	s.Configure(install(map[string]data{"creds": secret, argo.TLSCertsConfigMap: {"other.test": certificateOf(server)}}))
+	s.Configure(install(map[string]data{"creds": secret,
+		argo.TLSCertsConfigMap: {"other.test": certificateOf(server)}}))
 	wantFailure(t, s, ref, nil, "unknown authority")
 	s.Configure(install(map[string]data{argo.TLSCertsConfigMap: trust}))
 	wantFailure(t, s, ref, nil, server.URL)
@@ -179,14 +185,16 @@ func TestSSH(t *testing.T) {
 	ref := Ref{URL: base + r.Dir}
 	configure := func(knownHosts string, secret data) {
 		secret["url"] = base
-		s.Configure(install(map[string]data{"creds": secret, argo.KnownHostsConfigMap: {"ssh_known_hosts": knownHosts}}))
+		s.Configure(install(map[string]data{"creds": secret,
+			argo.KnownHostsConfigMap: {"ssh_known_hosts": knownHosts}}))
 	}
 	strangerKey, _ := newClientKey(t)
 	_, impostor, _ := strings.Cut(serveSSH(t, false).knownHosts, " ")
 	host, _, _ := strings.Cut(server.knownHosts, " ")
 
 	wantFailure(t, s, ref, ErrDenied, "sshPrivateKey")
-	for _, knownHosts := range []string{"", host + " " + impostor, "@revoked " + server.knownHosts + "\n" + server.knownHosts} {
+	for _, knownHosts := range []string{"", host + " " + impostor,
+		"@revoked " + server.knownHosts + "\n" + server.knownHosts} {
 		configure(knownHosts, data{"sshPrivateKey": server.clientKey})
 		wantFailure(t, s, ref, nil, "is not in argocd-ssh-known-hosts-cm")
 	}
@@ -201,7 +209,8 @@ func TestSSH(t *testing.T) {
 	if resolve(t, s, ref); server.connections.Load() != before+1 {
 		t.Error("the lookup and the fetch did not share a connection")
 	}
-	wantFailure(t, s, Ref{URL: base + "/it's $(echo%20text)"}, nil, "'/it's $(echo text)' does not appear to be a git repository")
+	wantFailure(t, s, Ref{URL: base + "/it's $(echo%20text)"}, nil,
+		"'/it's $(echo text)' does not appear to be a git repository")
 
 	socks := listen(t, func(conn net.Conn) {
 		for _, answer := range []string{"\x05\x00", "\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00"} {
@@ -211,7 +220,8 @@ func TestSSH(t *testing.T) {
 		tunnel(conn, server.address)
 	})
 	base = "git@git.test:"
-	configure("", data{"sshPrivateKey": server.clientKey, "insecureIgnoreHostKey": "true", "proxy": "socks5://" + socks})
+	configure("", data{"sshPrivateKey": server.clientKey, "insecureIgnoreHostKey": "true",
+		"proxy": "socks5://" + socks})
 	resolve(t, s, Ref{URL: base + r.Dir})
 }
 

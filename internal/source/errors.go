@@ -87,6 +87,15 @@ func classify(err error) *failure {
 	return &failure{nil, err.Error()}
 }
 
+// about says what an error concerns.
+func about(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	f := classify(err)
+	return fail(f.kind, "%s: %s", what, f.text)
+}
+
 // brief makes text from elsewhere one short line.
 func brief(text string) string {
 	const limit = 400

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -117,9 +118,11 @@ func TestBadServers(t *testing.T) {
 	r.Commit(data{"a": "1"})
 	silent := listen(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
 	key, _ := newClientKey(t)
-	s.Configure(install(map[string]data{"creds": {"url": "ssh://git@" + silent, "sshPrivateKey": key, "insecure": "true"}}))
+	s.Configure(install(map[string]data{"creds": {"url": "ssh://git@" + silent, "sshPrivateKey": key,
+		"insecure": "true"}}))
 	for _, ref := range []Ref{
-		{URL: "http://" + silent}, {URL: "https://" + silent}, {URL: "ssh://git@" + silent + "/x"}, {URL: "git://" + silent + "/x"},
+		{URL: "http://" + silent}, {URL: "https://" + silent}, {URL: "ssh://git@" + silent + "/x"},
+		{URL: "git://" + silent + "/x"},
 		{URL: "http://" + silent, Chart: "web"}, {URL: "oci://" + silent + "/x"},
 	} {
 		wantFailure(t, s, ref, ErrUnavailable, "the server did not answer in time")
@@ -144,7 +147,7 @@ func TestBadServers(t *testing.T) {
 	wantFailure(t, s, Ref{URL: url + "/busy"}, ErrUnavailable, "HTTP 429")
 	wantFailure(t, s, Ref{URL: url + "/loop"}, nil, "redirects in a loop")
 	wantFailure(t, s, Ref{URL: url + "/cut"}, ErrUnavailable, "ended before")
-	wantFailure(t, s, Ref{URL: url + "/gone"}, ErrNotFound, "HTTP 404")
+	wantFailure(t, s, Ref{URL: url + "/gone"}, ErrNotFound, "repository not found (HTTP 404")
 
 	// A caller can give up, others go on, and Close does not wait.
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
@@ -216,8 +219,13 @@ func TestWhatIsUnusedGoes(t *testing.T) {
 
 	s := NewStore(dir, Options{KeepUnused: time.Second})
 	defer s.Close()
-	eventually(t, "it resolves", func() bool { _, err := s.Resolve(t.Context(), Ref{URL: r.URL}, time.Now()); return err == nil })
-	eventually(t, "the repository is dropped", func() bool { return len(s.Connections()) == 0 && countFiles(s.dir) == 0 })
+	eventually(t, "it resolves", func() bool {
+		_, err := s.Resolve(t.Context(), Ref{URL: r.URL}, time.Now())
+		return err == nil
+	})
+	eventually(t, "the repository is dropped", func() bool {
+		return len(s.Connections()) == 0 && countFiles(s.dir) == 0
+	})
 	s.Close()
 	if _, err := os.Stat(abandoned); err == nil || countFiles(neighbour.dir) == 0 {
 		t.Error("it must remove the folder of a Store that has ended, and no other")
@@ -240,4 +248,19 @@ func TestTheUsersGitIsNotNeededOrHeeded(t *testing.T) {
 	wantFailure(t, s, Ref{URL: url}, nil, "the git program is not on the PATH")
 	t.Setenv("PATH", path)
 	wantFile(t, resolve(t, s, Ref{URL: url}).Tree, "a", "1")
+}
+
+func TestReadersAreBounded(t *testing.T) {
+	t.Parallel()
+	r, s := testenv.NewRepo(t), newStore(t, Options{})
+	r.Commit(data{"a": "1"})
+	url := serveHTTP(t, gitHandler(t, r.Dir, false).ServeHTTP)
+	first := resolve(t, s, Ref{URL: url}).Tree
+	for i := range maxReaders {
+		resolve(t, s, Ref{URL: fmt.Sprint(url, "/", i)})
+	}
+	if slices.Contains(s.readers.started, &gitOf(t, s, Ref{URL: url}).packs.reader) {
+		t.Error("the oldest reader was not closed")
+	}
+	wantFile(t, first, "a", "1")
 }

@@ -1,10 +1,10 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -56,9 +56,7 @@ type history struct {
 }
 
 func newGitRepository(base *repository) *gitRepository {
-	return &gitRepository{
-		repository: base, packs: newPacks(base.ctx, filepath.Join(base.dir, "git"), base.store.options.MaxDownload),
-	}
+	return &gitRepository{repository: base, packs: newPacks(base)}
 }
 
 func (g *gitRepository) resolve(ctx context.Context, ref Ref, notBefore time.Time) (Snapshot, error) {
@@ -82,7 +80,7 @@ func (g *gitRepository) commitOf(ctx context.Context, ref Ref, notBefore time.Ti
 		return nil, err
 	}
 	if len(id) < 7 || len(id) > 40 || !gitwire.IsHex(id) {
-		return nil, noRevision(ref.TagPrefix + ref.Revision)
+		return nil, noRevision(ref.TagPrefix + cmp.Or(ref.Revision, "HEAD"))
 	}
 	return g.commits.once(ctx, id, notBefore, func() (*commit, error) {
 		whole, err := g.expand(id, notBefore)

@@ -75,7 +75,8 @@ func TestEveryRevisionOverEveryTransport(t *testing.T) {
 				wantFile(t, got.Tree, "app/v", c[1])
 			}
 			for _, missing := range []string{
-				"nope", "feature/y", "refs/pull/2/head", "3.*", "1.9.0", "abcdef0", strings.Repeat("1", 40), "--upload-pack=x",
+				"nope", "feature/y", "refs/pull/2/head", "3.*", "1.9.0", "abcdef0", strings.Repeat("1", 40),
+				"--upload-pack=x",
 			} {
 				wantFailure(t, s, Ref{URL: url, Revision: missing}, ErrNotFound, missing)
 			}
@@ -128,18 +129,19 @@ func TestCallersShareRequests(t *testing.T) {
 	s := newStore(t, Options{Metrics: registry})
 	costs := func(what string, want int, revision string, notBefore time.Time, succeeds bool) {
 		t.Helper()
-		before := int(r.Requests())
+		before := r.Requests()
 		var callers sync.WaitGroup
 		for i := range 200 {
 			callers.Go(func() {
-				_, err := s.Resolve(t.Context(), Ref{URL: r.URL, Revision: revision, Project: fmt.Sprint(i % 5)}, notBefore)
+				_, err := s.Resolve(t.Context(), Ref{URL: r.URL, Revision: revision, Project: fmt.Sprint(i % 5)},
+					notBefore)
 				if (err == nil) != succeeds {
 					t.Errorf("%s: got the error %v", what, err)
 				}
 			})
 		}
-		if callers.Wait(); int(r.Requests())-before != want {
-			t.Errorf("%s took %d requests; want %d", what, int(r.Requests())-before, want)
+		if callers.Wait(); r.Requests()-before != want {
+			t.Errorf("%s took %d requests; want %d", what, r.Requests()-before, want)
 		}
 	}
 	r.Commit(data{"a": "1"})
@@ -193,7 +195,8 @@ func TestPinnedCommitsShareAnOutage(t *testing.T) {
 	var callers sync.WaitGroup
 	for i, id := range append(commits, strings.Repeat("a", 40)) {
 		callers.Go(func() {
-			if got, err := s.Resolve(t.Context(), Ref{URL: r.URL, Revision: id}, time.Now()); (got.Revision == id) != (i < 8) {
+			got, err := s.Resolve(t.Context(), Ref{URL: r.URL, Revision: id}, time.Now())
+			if (got.Revision == id) != (i < 8) {
 				t.Errorf("commit %d: got %q, %v", i, got.Revision, err)
 			}
 		})
@@ -234,7 +237,8 @@ func TestMetadataAndConnections(t *testing.T) {
 		"used":   {"url": r.URL, "name": "used"},
 		"unused": {"url": "https://user:hunter2@z.test/charts", "type": "helm", "project": "team"},
 	}))
-	r.Git("commit", "--allow-empty", "--author=A U Thor <a@example.com>", "--date=2020-01-02T03:04:05+02:00", "-m", "Say\n\nMore")
+	r.Git("commit", "--allow-empty", "--author=A U Thor <a@example.com>", "--date=2020-01-02T03:04:05+02:00", "-m",
+		"Say\n\nMore")
 	r.Git("tag", "-a", "-m", "release", "v1")
 	r.Git("tag", "stable")
 	got, err := s.Metadata(t.Context(), Ref{URL: r.URL, Revision: r.Git("rev-parse", "HEAD")})

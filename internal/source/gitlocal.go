@@ -28,7 +28,7 @@ type localRepository struct {
 
 func openLocal(dir, revision string, cache *objectCache) (*commit, error) {
 	l := &localRepository{dir: dir}
-	l.reader.command = l.git
+	l.reader.command, l.reader.crowd = l.git, &readerCrowd{}
 	if strings.ContainsAny(revision, "\r\n\x00") {
 		return nil, noRevision(revision)
 	}

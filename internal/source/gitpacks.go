@@ -37,9 +37,10 @@ type packs struct {
 	merging            bool
 }
 
-func newPacks(ctx context.Context, dir string, limit int64) *packs {
-	p := &packs{dir: dir, limit: limit}
-	p.reader.command = func(args ...string) *exec.Cmd { return gitCommand(ctx, dir, args...) }
+func newPacks(r *repository) *packs {
+	p := &packs{dir: filepath.Join(r.dir, "git"), limit: r.store.options.MaxDownload}
+	p.reader.command = func(args ...string) *exec.Cmd { return gitCommand(r.ctx, p.dir, args...) }
+	p.reader.crowd = &r.store.readers
 	return p
 }
 
@@ -106,7 +107,8 @@ func (p *packs) receive(ctx context.Context, fetch func(io.Writer) error) error 
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if err == nil || errors.Is(err, errPack) {
-		return fmt.Errorf("%w: %s", errPack, strings.ReplaceAll(s.stderr.String(), p.dir, ""))
+		reason := cmp.Or(s.stderr.String(), cmd.ProcessState.String())
+		return fmt.Errorf("%w: %s", errPack, strings.ReplaceAll(reason, p.dir, ""))
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,6 +22,7 @@ import (
 const (
 	readerIdleTime = 5 * time.Second
 	readTime       = time.Minute
+	maxReaders     = 24
 )
 
 var (
@@ -86,12 +88,29 @@ type object struct {
 // An objectReader is one `git cat-file --batch`, which runs while it is needed.
 type objectReader struct {
 	command func(args ...string) *exec.Cmd
+	crowd   *readerCrowd
 
 	mu      sync.Mutex
 	process *os.Process
 	stream  *stream
 	out     *bufio.Reader
 	idle    *time.Timer
+}
+
+// A readerCrowd bounds the processes when many repositories are read in a short time, as at the start.
+type readerCrowd struct {
+	mu      sync.Mutex
+	started []*objectReader // the oldest first
+}
+
+func (c *readerCrowd) admit(r *objectReader) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.started = append(slices.DeleteFunc(c.started, func(other *objectReader) bool { return other == r }), r)
+	if len(c.started) > maxReaders {
+		go c.started[0].close()
+		c.started = slices.Delete(c.started, 0, 1)
+	}
 }
 
 // read returns the object that name stands for. name is one line.
@@ -106,6 +125,7 @@ func (r *objectReader) read(name string) (object, error) {
 		}
 		r.process, r.stream, r.out = cmd.Process, s, bufio.NewReader(s.out)
 		r.idle = time.AfterFunc(readerIdleTime, r.close)
+		r.crowd.admit(r)
 	}
 	defer r.idle.Reset(readerIdleTime)
 	process := r.process

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -21,9 +22,9 @@ import (
 type conversation func(server gitwire.Server, refs map[string]gitwire.Ref, send gitwire.Send) error
 
 func (r *remote) listRefs(ctx context.Context, prefixes []string) (found map[string]gitwire.Ref, err error) {
-	err = r.converse(ctx, prefixes, func(server gitwire.Server, refs map[string]gitwire.Ref, send gitwire.Send) (err error) {
-		if found = refs; server.Stateless {
-			found, err = server.ListRefs(send, prefixes)
+	err = r.converse(ctx, prefixes, func(s gitwire.Server, refs map[string]gitwire.Ref, send gitwire.Send) (err error) {
+		if found = refs; s.Stateless {
+			found, err = s.ListRefs(send, prefixes)
 		}
 		return err
 	})
@@ -121,14 +122,16 @@ func (r *remote) greetHTTP(ctx context.Context, prefixes []string) (*greeting, m
 	to := r.url.JoinPath("info/refs")
 	to.RawQuery = "service=git-upload-pack"
 	resp, err := r.get(ctx, to, r.prepareGit) //nolint:bodyclose // closed by finish
-	if err != nil {
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil, fmt.Errorf("repository %w", err)
+	} else if err != nil {
 		return nil, nil, err
 	}
 	server, refs, err := gitwire.Greet(resp.Body, prefixes)
 	finish(resp.Body, err)
 	base := *resp.Request.URL
-	base.Path, base.RawPath = strings.TrimSuffix(base.Path, "/info/refs"), strings.TrimSuffix(base.RawPath, "/info/refs")
-	base.RawQuery = ""
+	base.Path, base.RawQuery = strings.TrimSuffix(base.Path, "/info/refs"), ""
+	base.RawPath = strings.TrimSuffix(base.RawPath, "/info/refs")
 	if errors.Is(err, gitwire.ErrProtocol) {
 		err = errors.New("the server's answer is not that of a git repository; check the URL and the credentials")
 	}

@@ -187,8 +187,10 @@ func parseTree(data []byte, idSize int) ([]treeEntry, error) {
 		if err != nil || len(rest) < idSize {
 			return nil, errMalformed
 		}
-		if name != "" && name != "." && name != ".." && !strings.EqualFold(name, ".git") && !strings.Contains(name, "/") {
-			entries = append(entries, treeEntry{strings.Clone(name), hex.EncodeToString([]byte(rest[:idSize])), uint32(mode)})
+		reserved := name == "" || name == "." || name == ".." || strings.EqualFold(name, ".git")
+		if !reserved && !strings.Contains(name, "/") {
+			id := hex.EncodeToString([]byte(rest[:idSize]))
+			entries = append(entries, treeEntry{strings.Clone(name), id, uint32(mode)})
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b treeEntry) int { return cmp.Compare(a.name, b.name) })

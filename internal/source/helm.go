@@ -27,30 +27,24 @@ type chartKey struct {
 func (h *helmRepository) resolve(ctx context.Context, ref Ref, notBefore time.Time) (Snapshot, error) {
 	version, err := chooseVersion(ref, func() ([]string, error) {
 		listed, err := h.versions(ctx, ref.Chart, notBefore)
-		versions := make([]string, len(listed))
-		for i, v := range listed {
-			versions[i] = v.Version
-		}
-		return versions, err
+		return versionNames(listed), err
 	})
 	if err != nil {
 		return Snapshot{}, err
 	}
-	chart, err := h.charts.once(ctx, chartKey{ref.Chart, version, ref.PassCredentials}, notBefore, func() (*archive, error) {
+	key := chartKey{ref.Chart, version, ref.PassCredentials}
+	chart, err := h.charts.once(ctx, key, notBefore, func() (*archive, error) {
 		listed, err := h.versions(h.ctx, ref.Chart, notBefore)
 		if err != nil {
 			return nil, err
 		}
-		entry, err := findVersion(ref.Chart, version, listed)
+		i, err := findVersion(ref.Chart, version, versionNames(listed))
 		if err != nil {
 			return nil, err
 		}
+		entry := listed[i] // the archive must not keep the whole list
 		return h.newArchive(func(ctx context.Context, r *remote, into *unpacker) error {
-			if err := r.downloadChart(ctx, entry, ref.PassCredentials, into); err != nil {
-				f := classify(err)
-				return fail(f.kind, "chart %s %s: %s", ref.Chart, version, f.text)
-			}
-			return nil
+			return about("chart "+ref.Chart+" "+version, r.downloadChart(ctx, entry, ref.PassCredentials, into))
 		})
 	})
 	if err != nil {
@@ -78,31 +72,31 @@ func chooseVersion(ref Ref, list func() ([]string, error)) (string, error) {
 }
 
 // findVersion looks a version up as Helm does: as it is written, or else as a range, so that 1.2.3 finds v1.2.3.
-func findVersion(chart, version string, listed []chartVersion) (chartVersion, error) {
-	i := slices.IndexFunc(listed, func(v chartVersion) bool { return v.Version == version })
-	if wanted, err := semver.NewConstraint(version); i < 0 && err == nil {
-		var versions []string
-		for _, v := range listed {
-			versions = append(versions, v.Version)
-		}
+func findVersion(chart, version string, versions []string) (int, error) {
+	if i := slices.Index(versions, version); i >= 0 {
+		return i, nil
+	}
+	if wanted, err := semver.NewConstraint(version); err == nil {
 		if best := highest(wanted, versions); best != "" {
-			i = slices.Index(versions, best)
+			return slices.Index(versions, best), nil
 		}
 	}
-	if i < 0 || len(listed[i].URLs) == 0 {
-		return chartVersion{}, fail(ErrNotFound, "the chart %s has no version %q", brief(chart), brief(version))
+	return 0, fail(ErrNotFound, "the chart %s has no version %q", brief(chart), brief(version))
+}
+
+func versionNames(listed []chartVersion) []string {
+	names := make([]string, len(listed))
+	for i, v := range listed {
+		names[i] = v.Version
 	}
-	return listed[i], nil
+	return names
 }
 
 func (h *helmRepository) versions(ctx context.Context, chart string, notBefore time.Time) ([]chartVersion, error) {
 	index, err := h.index.latest(ctx, struct{}{}, notBefore, func(index *chartIndex) (*chartIndex, error) {
 		err := h.call("", downloadTime, func(ctx context.Context, r *remote) (err error) {
-			if index, err = r.downloadIndex(ctx, index); err != nil {
-				f := classify(err)
-				return fail(f.kind, "index.yaml: %s", f.text)
-			}
-			return nil
+			index, err = r.downloadIndex(ctx, index)
+			return about("index.yaml", err)
 		})
 		return index, err
 	})
@@ -137,6 +131,9 @@ func (r *remote) downloadIndex(ctx context.Context, previous *chartIndex) (*char
 }
 
 func (r *remote) downloadChart(ctx context.Context, chart chartVersion, passCredentials bool, into *unpacker) error {
+	if len(chart.URLs) == 0 {
+		return errors.New("index.yaml gives no URL for it")
+	}
 	relative, err := url.Parse(chart.URLs[0])
 	if err != nil {
 		return errors.New("its URL in index.yaml is not valid")

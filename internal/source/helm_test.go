@@ -86,9 +86,9 @@ func (c *chartServer) put(path string, content []byte) {
 	c.files[path] = content
 }
 
-func (c *chartServer) add(name, version string, archive []byte) {
-	c.list(name, version, name+"-"+version+".tgz")
-	c.put("/"+name+"-"+version+".tgz", archive)
+func (c *chartServer) add(version string, archive []byte) {
+	c.list("web", version, "web-"+version+".tgz")
+	c.put("/web-"+version+".tgz", archive)
 }
 
 func (c *chartServer) wantRequests(t testing.TB, want string) {
@@ -105,7 +105,7 @@ func TestChartVersions(t *testing.T) {
 	t.Parallel()
 	charts, s := serveCharts(t), newStore(t, Options{})
 	for _, version := range []string{"1.9.0", "1.10.0", "1.11.0-rc.1", "v2.0.0"} {
-		charts.add("web", version, chart(t, version))
+		charts.add(version, chart(t, version))
 	}
 	at := func(revision string) Ref { return Ref{URL: charts.URL, Chart: "web", Revision: revision} }
 	for _, c := range [][4]string{
@@ -126,7 +126,7 @@ func TestChartVersions(t *testing.T) {
 	wantFailure(t, s, at("3.*"), ErrNotFound, `none of the 4 versions of web matches "3.*"`)
 	wantFailure(t, s, at("3.0.0"), ErrNotFound, `the chart web has no version "3.0.0"`)
 	wantFailure(t, s, Ref{URL: charts.URL, Chart: "db"}, ErrNotFound, `index.yaml lists no chart "db"`)
-	charts.add("web", "3.0.0", chart(t, "three"))
+	charts.add("3.0.0", chart(t, "three"))
 	wantFile(t, resolve(t, s, at("3.0.0")).Tree, "Chart.yaml", "three")
 
 	charts.put("/web-3.0.0.tgz", chart(t, "again"))
@@ -160,7 +160,8 @@ func TestChartCredentials(t *testing.T) {
 	far.PassCredentials = true
 	resolve(t, s, far)
 	other.wantRequests(t, "/far.tgz+pw")
-	wantFailure(t, s, Ref{URL: "alias:stable", Chart: "near"}, ErrNotFound, `no repository Secret has the name "stable"`)
+	wantFailure(t, s, Ref{URL: "alias:stable", Chart: "near"}, ErrNotFound,
+		`no repository Secret has the name "stable"`)
 }
 
 func TestBadArchives(t *testing.T) {
@@ -177,13 +178,14 @@ func TestBadArchives(t *testing.T) {
 	}{
 		{packed(t, "web/", data{"../../escape": "x"}, nil), `"web/../../escape" leads outside it`},
 		{packed(t, "/", data{"absolute": "x"}, nil), "leads outside it"},
-		{packed(t, "web/", data{"zeros": strings.Repeat("0", 5<<20)}, nil), "unpacked archive is larger than the limit of 4 MiB"},
+		{packed(t, "web/", data{"zeros": strings.Repeat("0", 5<<20)}, nil),
+			"unpacked archive is larger than the limit of 4 MiB"},
 		{packed(t, "web/", deep, nil), "exceeds the limit of 100000 entries"},
 		{[]byte("<html>Sign in, please</html>"), "not a gzip archive"},
 		{whole[:len(whole)-6], "ended before"},
 	} {
 		version := fmt.Sprint(i, ".0.0")
-		charts.add("web", version, c.archive)
+		charts.add(version, c.archive)
 		wantFailure(t, s, Ref{URL: charts.URL, Chart: "web", Revision: version}, nil, c.says)
 	}
 	if left := countFiles(s.dir); left != 0 {
@@ -227,10 +229,12 @@ func TestIndexAsItIsSaved(t *testing.T) {
 	}
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sampleIndex)
 	for name, text := range (data{
-		"plain": sampleIndex, "BOM": "\ufeff" + sampleIndex, "UTF-16": wide, "document": "---\n" + sampleIndex + "...\n",
-		"CRLF": strings.ReplaceAll(sampleIndex, "\n", "\r\n"),
+		"plain": sampleIndex, "BOM": "\ufeff" + sampleIndex, "UTF-16": wide,
+		"document": "---\n" + sampleIndex + "...\n",
+		"CRLF":     strings.ReplaceAll(sampleIndex, "\n", "\r\n"),
 		"JSON": `{"entries": {"db": [{"version": "2.0.0", "urls": ["db.tgz"]}, {"version": "3.0.0"}], "web": [
-			{"version": "1.10", "urls": ["web-1.10.tgz"], "name": "web"}, {"version": "1.0.0", "urls": ["web-1.0.0.tgz"]}]}}`,
+			{"version": "1.10", "urls": ["web-1.10.tgz"], "name": "web"},
+			{"version": "1.0.0", "urls": ["web-1.0.0.tgz"]}]}}`,
 	}) {
 		if got, err := readIndex(strings.NewReader(text)); err != nil || !reflect.DeepEqual(got.Entries, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
@@ -247,7 +251,8 @@ func TestThinningKeepsTheVersions(t *testing.T) {
 	extra := rapid.OneOf(text.AsAny(), rapid.SliceOfN(text, 0, 2).AsAny(),
 		rapid.SliceOfN(rapid.MapOfN(rapid.SampledFrom([]string{"version", "urls", "x"}), text, 0, 3), 0, 2).AsAny())
 	version := rapid.Custom(func(t *rapid.T) map[string]any {
-		fields := rapid.MapOfN(rapid.SampledFrom([]string{"a", "name", "vv", "z", "x-y"}), extra, 0, 4).Draw(t, "fields")
+		fields := rapid.MapOfN(rapid.SampledFrom([]string{"a", "name", "vv", "z", "x-y"}), extra, 0, 4).Draw(t,
+			"fields")
 		fields["version"], fields["urls"] = text.Draw(t, "version"), rapid.SliceOfN(text, 0, 2).Draw(t, "urls")
 		return fields
 	})
@@ -258,12 +263,14 @@ func TestThinningKeepsTheVersions(t *testing.T) {
 		if rapid.Bool().Draw(t, "compact") {
 			encoder.CompactSeqIndent()
 		}
-		entries := rapid.MapOfN(rapid.SampledFrom([]string{"web", "db"}), rapid.SliceOfN(version, 0, 3), 0, 2).Draw(t, "entries")
+		entries := rapid.MapOfN(rapid.SampledFrom([]string{"web", "db"}), rapid.SliceOfN(version, 0, 3), 0, 2).Draw(t,
+			"entries")
 		var want chartIndex
 		if encoder.Encode(map[string]any{"entries": entries}) != nil || yaml.Unmarshal(whole.Bytes(), &want) != nil {
 			t.Skip("the library cannot read what it wrote")
 		}
-		if got, err := readIndex(bytes.NewReader(whole.Bytes())); err != nil || !reflect.DeepEqual(got.Entries, want.Entries) {
+		got, err := readIndex(bytes.NewReader(whole.Bytes()))
+		if err != nil || !reflect.DeepEqual(got.Entries, want.Entries) {
 			t.Fatalf("got %+v, %v from\n%s", got, err, whole.Bytes())
 		}
 	})
@@ -275,7 +282,8 @@ func TestValueFile(t *testing.T) {
 	server.put("/values.yaml", []byte("a: 1"))
 	start := time.Now()
 	for range 2 {
-		if got, err := s.ValueFile(t.Context(), server.URL+"/values.yaml?token=x", start); err != nil || string(got) != "a: 1" {
+		got, err := s.ValueFile(t.Context(), server.URL+"/values.yaml?token=x", start)
+		if err != nil || string(got) != "a: 1" {
 			t.Errorf("got %q, %v", got, err)
 		}
 	}

@@ -63,11 +63,10 @@ func wantError(t testing.TB, err, kind error, says string) {
 	}
 }
 
-func wantFailure(t testing.TB, s *Store, ref Ref, kind error, says string) error {
+func wantFailure(t testing.TB, s *Store, ref Ref, kind error, says string) {
 	t.Helper()
 	_, err := s.Resolve(t.Context(), ref, time.Now())
 	wantError(t, err, kind, says)
-	return err
 }
 
 func eventually(t testing.TB, what string, holds func() bool) {

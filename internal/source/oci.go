@@ -48,17 +48,29 @@ func (o *ociRepository) resolve(ctx context.Context, ref Ref, notBefore time.Tim
 	if err != nil {
 		return Snapshot{}, err
 	}
-	found, err := o.archives.once(ctx, chartKey{name: ref.Chart, version: revision}, notBefore, func() (*archive, error) {
-		return o.newArchive(func(ctx context.Context, r *remote, into *unpacker) error {
-			return r.inRegistry(ref.Chart, revision, func(repo *registry.Repository) error {
-				return pull(ctx, repo, tagOf(revision), ref.Chart != "", into)
-			})
-		})
+	key := chartKey{name: ref.Chart, version: revision}
+	found, err := o.archives.once(ctx, key, notBefore, func() (*archive, error) {
+		found, err := o.download(ref.Chart, revision)
+		if errors.Is(err, ErrNotFound) && ref.Chart != "" && isVersion(revision) {
+			versions, _ := o.versions(o.ctx, ref.Chart, notBefore) // without them, the first error stands
+			if i, err := findVersion(ref.Chart, revision, versions); err == nil {
+				return o.download(ref.Chart, versions[i])
+			}
+		}
+		return found, err
 	})
 	if err != nil {
 		return Snapshot{}, err
 	}
 	return Snapshot{Revision: revision, Tree: nodeTree{found.root}}, nil
+}
+
+func (o *ociRepository) download(chart, revision string) (*archive, error) {
+	return o.newArchive(func(ctx context.Context, r *remote, into *unpacker) error {
+		return r.inRegistry(chart, revision, func(repo *registry.Repository) error {
+			return pull(ctx, repo, tagOf(revision), chart != "", into)
+		})
+	})
 }
 
 // tagOf returns the tag of a version. A tag cannot hold a plus sign.
@@ -118,9 +130,7 @@ func (r *remote) inRegistry(chart, revision string, use func(*registry.Repositor
 			return auth.Credential{Username: username, Password: password, AccessToken: bearer}, err
 		},
 	}
-	if err = use(repo); err == nil {
-		return nil
-	}
+	err = use(repo)
 	if refusal, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
 		err = statusError(refusal.StatusCode)
 	} else if errors.Is(err, auth.ErrBasicCredentialNotFound) {
@@ -128,8 +138,7 @@ func (r *remote) inRegistry(chart, revision string, use func(*registry.Repositor
 	} else if errors.Is(err, errdef.ErrNotFound) {
 		err = statusError(http.StatusNotFound)
 	}
-	f := classify(err)
-	return fail(f.kind, "%s: %s", strings.TrimSpace(cmp.Or(chart, "artifact")+" "+revision), f.text)
+	return about(strings.TrimSpace(cmp.Or(chart, "artifact")+" "+revision), err)
 }
 
 // pull unpacks the one layer of an artifact that holds files.

@@ -39,7 +39,8 @@ func serveRegistry(t *testing.T) *ociServer {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	}))
-	s.host, s.uploads, s.certificate = server.Listener.Addr().String(), uploads.Listener.Addr().String(), certificateOf(server)
+	s.host, s.uploads, s.certificate = server.Listener.Addr().String(), uploads.Listener.Addr().String(),
+		certificateOf(server)
 	return s
 }
 
@@ -87,6 +88,8 @@ func TestOCICharts(t *testing.T) {
 	}
 	dependency := Ref{URL: "oci://" + server.host + "/charts/", Chart: "web", Revision: "2.0.0"}
 	wantFile(t, resolve(t, s, dependency).Tree, "Chart.yaml", "2.0.0")
+	dependency.Revision = "v1.1"
+	wantFile(t, resolve(t, s, dependency).Tree, "Chart.yaml", "1.1.0_build.7")
 	dependency.Revision = "3.0.0"
 	wantFailure(t, s, dependency, ErrNotFound, "web 3.0.0: not found")
 	dependency.Chart = "../charts/web"

@@ -111,7 +111,8 @@ func (r *remote) transport(key transportKey) (*http.Transport, error) {
 		if err != nil {
 			return nil, errors.New("tlsClientCertData and tlsClientCertKey are not a certificate and its key in PEM")
 		}
-		config.Certificates = []tls.Certificate{pair}
+		// Unlike Certificates, this also serves a server that does not name the certificate's own CA.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	t := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: r.store.dial, TLSClientConfig: config, ForceAttemptHTTP2: true,

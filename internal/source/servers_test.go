@@ -40,7 +40,9 @@ func gitHandler(t testing.TB, dir string, version0 bool) http.Handler {
 		if r.URL.Path = "/.git/info/refs"; r.Method == http.MethodPost {
 			r.URL.Path = "/.git/git-upload-pack"
 		}
-		(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: env, Stderr: io.Discard}).ServeHTTP(w, r)
+		backend := cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: env, Stderr: io.Discard}
+		backend.Logger = log.New(io.Discard, "", 0)
+		backend.ServeHTTP(w, r)
 	})
 }
 
@@ -85,8 +87,8 @@ func serveSSH(t testing.TB, version0 bool) *sshServer {
 	s := &sshServer{}
 	var allowed ssh.PublicKey
 	s.clientKey, allowed = newClientKey(t)
-	config := &ssh.ServerConfig{PublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if c.User() != "git" || !bytes.Equal(key.Marshal(), allowed.Marshal()) {
+	config := &ssh.ServerConfig{PublicKeyCallback: func(c ssh.ConnMetadata, k ssh.PublicKey) (*ssh.Permissions, error) {
+		if c.User() != "git" || !bytes.Equal(k.Marshal(), allowed.Marshal()) {
 			return nil, errors.New("unknown key")
 		}
 		return &ssh.Permissions{}, nil
@@ -149,7 +151,8 @@ func serveDaemon(t testing.TB) string {
 			return
 		}
 		defer socket.Close()
-		cmd := exec.Command("git", "daemon", "--inetd", "--export-all", "--informative-errors", "--log-destination=none")
+		cmd := exec.Command("git", "daemon", "--inetd", "--export-all", "--informative-errors",
+			"--log-destination=none")
 		cmd.Env, cmd.Stdin, cmd.Stdout = gitEnv, socket, socket
 		_ = cmd.Run()
 	})

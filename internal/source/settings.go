@@ -188,7 +188,9 @@ func combine(own, template secret) credentials {
 }
 
 func (s *settings) find(id secretID) (secret, bool) {
-	i, _ := slices.BinarySearchFunc(s.secrets, id.name, func(c secret, name string) int { return cmp.Compare(c.name, name) })
+	i, _ := slices.BinarySearchFunc(s.secrets, id.name, func(c secret, name string) int {
+		return cmp.Compare(c.name, name)
+	})
 	if i < len(s.secrets) && s.secrets[i].secretID == id {
 		return s.secrets[i], true
 	}

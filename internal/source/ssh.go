@@ -44,8 +44,9 @@ func (r *remote) runSSH(ctx context.Context, program string, args ...string) (*s
 	stop := context.AfterFunc(ctx, func() { client.Close() })
 	s := &stream{close: func() { stop(); session.Close() }, wait: func() { _ = session.Wait() }}
 	session.Stderr = &s.stderr
-	_ = session.Setenv("GIT_PROTOCOL", gitwire.Version) // a server that declines speaks version 0
-	s.in, _ = session.StdinPipe()                       // these fail only once the program runs
+	// A server that ignores this speaks version 0. Setenv would wait for a reply, which not all of them send.
+	_, _ = session.SendRequest("env", false, ssh.Marshal(struct{ Name, Value string }{"GIT_PROTOCOL", gitwire.Version}))
+	s.in, _ = session.StdinPipe() // these fail only once the program runs
 	s.out, _ = session.StdoutPipe()
 	path := r.url.Path
 	if strings.HasPrefix(path, "/~") {

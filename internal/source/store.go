@@ -44,6 +44,7 @@ type Store struct {
 	cancel  context.CancelFunc
 	metrics *metrics
 	objects *objectCache
+	readers readerCrowd
 	tokens  tokens
 	full    chan struct{} // says that the disk may be full
 	work    sync.WaitGroup
@@ -62,8 +63,8 @@ type route struct {
 	chart, anonymous bool
 }
 
-// NewStore returns a Store that keeps its cache below dataDir, or below the folder for temporary files if that is empty.
-// It starts with nothing, and removes what Stores that have ended left there.
+// NewStore returns a Store that keeps its cache below dataDir, or below the folder for temporary files if that is
+// empty. It starts with nothing, and removes what Stores that have ended left there.
 func NewStore(dataDir string, options Options) *Store {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.Patience = cmp.Or(options.Patience, 30*time.Second)

@@ -51,7 +51,8 @@ func (g *gitRepository) readModules(file node) (map[string]submodule, error) {
 	if err != nil {
 		return nil, err
 	}
-	out, err := runGit(gitCommand(g.ctx, g.packs.dir, "config", "--file=-", "--no-includes", "--null", "--list"), string(text))
+	list := gitCommand(g.ctx, g.packs.dir, "config", "--file=-", "--no-includes", "--null", "--list")
+	out, err := runGit(list, string(text))
 	byName := map[string]map[string]string{}
 	for setting := range strings.SplitSeq(out, "\x00") {
 		key, value, _ := strings.Cut(setting, "\n")

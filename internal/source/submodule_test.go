@@ -56,13 +56,16 @@ func TestSubmodules(t *testing.T) {
 	}
 	s.Configure(install(secrets))
 	tree := resolve(t, s, Ref{URL: url + "/org/app"}).Tree
-	if got := names(t, tree, "."); got != ".gitmodules gone/ link>vendor/lib/deep/a local/ other/ vendor/" || other.Requests() > 0 {
+	got := names(t, tree, ".")
+	if got != ".gitmodules gone/ link>vendor/lib/deep/a local/ other/ vendor/" || other.Requests() > 0 {
 		t.Errorf("the root holds %s, after %d requests for a submodule", got, other.Requests())
 	}
 	wantFile(t, tree, "link", "pinned")
-	for path, says := range (data{"other": "authentication failed", "local": "not allowed", "gone": "unable to resolve"}) {
+	for path, says := range (data{"other": "authentication failed", "local": "not allowed",
+		"gone": "unable to resolve"}) {
 		_, err := tree.ReadDir(path)
-		if wantError(t, err, nil, says); errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "submodule "+path) {
+		if wantError(t, err, nil, says); errors.Is(err, fs.ErrNotExist) ||
+			!strings.Contains(err.Error(), "submodule "+path) {
 			t.Errorf("%s: got %v", path, err)
 		}
 	}
@@ -109,8 +112,8 @@ func TestLFS(t *testing.T) {
 		case req.URL.Path != "/repo.git/info/lfs/objects/batch":
 			gitHandler(t, r.Dir, false).ServeHTTP(w, req)
 		case json.UnmarshalRead(req.Body, &batch) == nil && stored[batch.Objects[0].ID] != "":
-			fmt.Fprintf(w, `{"objects": [{"actions": {"download": {"href": "%s/%s", "header": {"Ticket": "granted"}}}}]}`,
-				storage, batch.Objects[0].ID)
+			fmt.Fprintf(w, `{"objects": [{"actions": {"download":
+				{"href": "%s/%s", "header": {"Ticket": "granted"}}}}]}`, storage, batch.Objects[0].ID)
 		default:
 			_, _ = io.WriteString(w, `{"objects": [{"error": {"code": 404}}]}`)
 		}
@@ -125,7 +128,8 @@ func TestLFS(t *testing.T) {
 	server.lfsAnswer = `{"href": "` + url + `/repo.git/info/lfs", "header": {"Authorization": "Bearer token"}}`
 	secret["enableLfs"] = "true"
 	s.Configure(install(map[string]data{"repo": secret, "ssh": {
-		"url": "ssh://git@" + server.address + r.Dir, "sshPrivateKey": server.clientKey, "insecure": "true", "enableLfs": "true",
+		"url": "ssh://git@" + server.address + r.Dir, "sshPrivateKey": server.clientKey, "insecure": "true",
+		"enableLfs": "true",
 	}}))
 	for _, url := range []string{url + "/repo", "ssh://git@" + server.address + r.Dir} {
 		tree = resolve(t, s, Ref{URL: url}).Tree

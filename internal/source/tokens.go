@@ -76,12 +76,11 @@ func (r *remote) token(
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		err = statusError(refusal.Response.StatusCode)
 	}
+	if errors.Is(err, ErrNotFound) {
+		err = fail(ErrDenied, "%v", err)
+	}
 	if err != nil {
-		f := classify(err)
-		if errors.Is(f, ErrNotFound) {
-			f.kind = ErrDenied
-		}
-		return "", fail(f.kind, "cannot get a token for %s: %s", whose, f.text)
+		return "", about("cannot get a token for "+whose, err)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -35,7 +35,7 @@ func sampleTrees(t *testing.T) map[string]Tree {
 	local, err := LocalCommit(filepath.Join(r.Dir, "a"), "HEAD")
 	check(t, err)
 	charts := serveCharts(t)
-	charts.add("web", "1.0.0", packed(t, "web/", sampleFiles, sampleLinks))
+	charts.add("1.0.0", packed(t, "web/", sampleFiles, sampleLinks))
 	s := newStore(t, Options{})
 	return map[string]Tree{
 		"folder": Folder(r.Dir), "memory": FilesAndLinks(sampleFiles, sampleLinks), "local commit": local.Tree,
@@ -65,14 +65,16 @@ func TestTreesBehaveAlike(t *testing.T) {
 	for name, tree := range trees {
 		t.Run(name, func(t *testing.T) {
 			for path, want := range (data{
-				"./a//b/file": "deep", "chain": "top", "dir/file": "deep", "dir/../b.txt": "text", "dir/root/top": "top",
-				"a/b-c": "", "sp ace/ü\n": "odd",
+				"./a//b/file": "deep", "chain": "top", "dir/file": "deep", "dir/../b.txt": "text",
+				"dir/root/top": "top",
+				"a/b-c":        "", "sp ace/ü\n": "odd",
 			}) {
 				wantFile(t, tree, path, want)
 			}
 			for path, kind := range map[string]error{
-				"nothing": fs.ErrNotExist, "dangling": fs.ErrNotExist, "top/below": fs.ErrNotExist, ".git/HEAD": fs.ErrNotExist,
-				"../top": ErrOutside, "/top": ErrOutside, "absolute": ErrOutside, "dir/root/..": ErrOutside,
+				"nothing": fs.ErrNotExist, "dangling": fs.ErrNotExist, "top/below": fs.ErrNotExist,
+				".git/HEAD": fs.ErrNotExist,
+				"../top":    ErrOutside, "/top": ErrOutside, "absolute": ErrOutside, "dir/root/..": ErrOutside,
 				"loop": errLinkLoop, "a": errIsDir,
 			} {
 				_, err := tree.ReadFile(path)
@@ -116,7 +118,8 @@ func TestIDsFollowContent(t *testing.T) {
 		for _, name := range []string{".", "a", "a/b", "a/b/changed", "a/same", "c"} {
 			was, _ := old.Stat(name)
 			is, _ := current.Stat(name)
-			if stays := slices.Contains([]string{"same", "c"}, path.Base(name)); is.ID == "" || (was.ID == is.ID) != stays {
+			stays := slices.Contains([]string{"same", "c"}, path.Base(name))
+			if is.ID == "" || (was.ID == is.ID) != stays {
 				t.Errorf("%s: the id of %s went from %q to %q", kind, name, was.ID, is.ID)
 			}
 		}

@@ -31,7 +31,8 @@ func highest(wanted *semver.Constraints, versions []string) string {
 	var best *semver.Version
 	for _, text := range versions {
 		v, err := semver.NewVersion(text)
-		if err == nil && wanted.Check(v) && (best == nil || cmp.Or(v.Compare(best), cmp.Compare(text, best.Original())) > 0) {
+		if err == nil && wanted.Check(v) && (best == nil ||
+			cmp.Or(v.Compare(best), cmp.Compare(text, best.Original())) > 0) {
 			best = v
 		}
 	}
