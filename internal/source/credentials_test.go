@@ -102,6 +102,8 @@ func TestProjectsDoNotShareWhatCredentialsFetched(t *testing.T) {
 		wantError(t, err, ErrDenied, "no Secret gives this project credentials")
 	}
 
+	wantFailure(t, s, Ref{URL: r.URL, Project: "team", Revision: head, Anonymous: true}, ErrDenied, "HTTP 401")
+
 	team.Revision = head
 	before := r.Requests()
 	configure("team", "rotated")

@@ -31,7 +31,7 @@ type repositoryKey struct {
 	kind          kind
 	url           string
 	own, template secretID
-	foreign       bool // a submodule on another server, which gets no login
+	foreign       bool // gets no login: an anonymous Ref, or a submodule on another server
 }
 
 // A repository is the part that all kinds share.
