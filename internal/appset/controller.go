@@ -30,7 +30,8 @@ const (
 
 // A Controller reconciles ApplicationSets. It is also the prometheus.Collector of their metrics.
 type Controller struct {
-	// Owns says which sets are this replica's. Nil owns all. Set it before Run, and call Rescan when its answers change.
+	// Owns says which sets are this replica's, and nil owns all. Set it before Run, and call Rescan when its answers
+	// change.
 	Owns func(namespace, name string) bool
 
 	store     *store.Store
@@ -174,7 +175,8 @@ func parentOf(app *argo.Application) (store.Name, bool) {
 		return store.Name{}, false
 	}
 	owner := controllerOf(app.Meta)
-	if owner == nil || owner.Kind != argo.ApplicationSets.Kind || owner.APIVersion != argo.ApplicationSets.APIVersion() {
+	if owner == nil || owner.Kind != argo.ApplicationSets.Kind ||
+		owner.APIVersion != argo.ApplicationSets.APIVersion() {
 		return store.Name{}, false
 	}
 	return store.Name{Namespace: app.Meta.Namespace, Name: owner.Name}, true
@@ -205,7 +207,8 @@ func (c *Controller) appChanged(old, app *argo.Application) {
 	switch {
 	case old != nil && !sameApp(old, app), set != nil && len(set.Spec.Strategy.RollingSync.Steps) > 0:
 		c.queue.AddAfter(parent, delay/2)
-	case old == nil || old.Status.Sync.Status != app.Status.Sync.Status || old.Status.Health.Status != app.Status.Health.Status:
+	case old == nil || old.Status.Sync.Status != app.Status.Sync.Status ||
+		old.Status.Health.Status != app.Status.Health.Status:
 		c.queue.AddAfter(parent, 250*time.Millisecond+delay)
 	}
 }

@@ -88,7 +88,8 @@ func (r *rig) manifest(name, spec string) string {
 	return fmt.Sprintf(`{apiVersion: %s, kind: ApplicationSet, metadata: {name: %s}, spec: {%s, template: {
 		metadata: {name: '{{k}}', labels: {k: '{{k}}'}},
 		spec: {project: default, destination: {name: in-cluster, namespace: x}, syncPolicy: {automated: {prune: true}},
-			source: {repoURL: '%s', path: '{{k}}', helm: {valuesObject: {b: 1, a: [x]}}}}}}}`, version, name, spec, r.repo.URL)
+			source: {repoURL: '%s', path: '{{k}}', helm: {valuesObject: {b: 1, a: [x]}}}}}}}`, version, name, spec,
+		r.repo.URL)
 }
 
 func (r *rig) apply(spec string) { r.cluster.Apply(r, r.namespace, r.manifest("set", spec)) }
@@ -102,7 +103,8 @@ func (r *rig) patch(kind, name, patch string) {
 }
 
 func (r *rig) params(data string) {
-	r.cluster.Apply(r, r.namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-cmd-params-cm}, data: {"+data+"}}")
+	r.cluster.Apply(r, r.namespace,
+		"{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-cmd-params-cm}, data: {"+data+"}}")
 }
 
 func (r *rig) until(want string, got func() string) {
@@ -117,7 +119,8 @@ func (r *rig) until(want string, got func() string) {
 
 // apps lists the Applications, with a ! after each that is being deleted and a * after each that has an operation.
 func (r *rig) apps() string {
-	objects, _ := r.cluster.Client.List(r.Context(), kube.Selection{Resource: argo.Applications, Namespace: r.namespace})
+	objects, _ := r.cluster.Client.List(r.Context(),
+		kube.Selection{Resource: argo.Applications, Namespace: r.namespace})
 	var names []string
 	for _, o := range objects {
 		name := o.Name()
@@ -167,6 +170,9 @@ func TestLifecycle(t *testing.T) {
 	r.release("b")
 	r.apply(list("Bad_Name"))
 	r.until(".*nothing is deleted.*", r.health)
+	r.cluster.Apply(t, r.namespace,
+		strings.Replace(r.manifest("set", list("renamed")), "labels: {", "labels: {bad: 'a label', ", 1))
+	r.until(".*the Application renamed: .*Invalid.*", r.health)
 	r.apply("generators: [{matrix: {generators: []}}]")
 	r.until(".*must have two.*", r.health)
 	r.until("a", r.apps)
@@ -251,7 +257,8 @@ func TestDeletionLimit(t *testing.T) {
 		{"0", 1, 100, true}, {"20", 20, 20, false}, {"many", 1, 100, true}, {"many", 0, 100, false},
 	} {
 		doomed := slices.Repeat([]*argo.Application{{}}, tc.doomed)
-		if err := guardDeletion(map[string]string{limitAnnotation: tc.limit}, doomed, tc.total); (err != nil) != tc.held {
+		if err := guardDeletion(map[string]string{limitAnnotation: tc.limit}, doomed,
+			tc.total); (err != nil) != tc.held {
 			t.Errorf("%+v: got %v", tc, err)
 		}
 	}
@@ -281,7 +288,8 @@ func TestAPushGeneratesAgain(t *testing.T) {
 
 func TestPullRequestEvents(t *testing.T) {
 	hub := &argo.PullRequestGenerator{CodeHosts: argo.CodeHosts{GitHub: &argo.CodeHost{Owner: "O", Repo: "r"}}}
-	lab := &argo.PullRequestGenerator{CodeHosts: argo.CodeHosts{GitLab: &argo.CodeHost{API: "https://lab:8443", Project: "7"}}}
+	lab := &argo.PullRequestGenerator{CodeHosts: argo.CodeHosts{GitLab: &argo.CodeHost{API: "https://lab:8443",
+		Project: "7"}}}
 	for pr, want := range map[push.PullRequest]*argo.PullRequestGenerator{
 		{Host: "github.com", Owner: "o", Repo: "r"}: hub, {Host: "lab", ID: "7"}: lab,
 		{Host: "other", Owner: "o", Repo: "r", ID: "7"}: nil, {Host: "github.com", Owner: "o", Repo: "s"}: nil,
@@ -294,7 +302,8 @@ func TestPullRequestEvents(t *testing.T) {
 
 func TestARemovedClusterLeavesItsObjects(t *testing.T) {
 	r := newRig(t)
-	r.cluster.Apply(t, r.namespace, `{apiVersion: v1, kind: Secret, metadata: {name: far, labels: {`+argo.SecretTypeLabel+`: cluster}},
+	r.cluster.Apply(t, r.namespace,
+		`{apiVersion: v1, kind: Secret, metadata: {name: far, labels: {`+argo.SecretTypeLabel+`: cluster}},
 		stringData: {name: far, server: 'https://far.example'}}`)
 	r.cluster.Apply(t, r.namespace, strings.NewReplacer("{{k}}", "{{name}}", "in-cluster", "'{{name}}'").Replace(
 		r.manifest("set", "generators: [{clusters: {}}]")))

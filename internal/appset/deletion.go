@@ -38,7 +38,8 @@ func guardDeletion(annotations map[string]string, doomed []*argo.Application, to
 	setting := cmp.Or(annotations[limitAnnotation], defaultLimit)
 	limit, isShare, ok := countOrShare(setting, total)
 	if !ok {
-		return fmt.Errorf("nothing is deleted while %s is %q: it must be a count or a percentage", limitAnnotation, setting)
+		return fmt.Errorf("nothing is deleted while %s is %q: it must be a count or a percentage", limitAnnotation,
+			setting)
 	}
 	if len(doomed) <= limit || isShare && len(doomed) <= smallDeletion {
 		return nil
@@ -74,7 +75,9 @@ func countOrShare(text string, total int) (n int, isShare, ok bool) {
 func (p *pass) deletions(apps []*argo.Application) []write {
 	writes := make([]write, len(apps))
 	for i, app := range apps {
-		writes[i] = write{app.Meta.Name, "DeleteApplicationError", func(ctx context.Context) error { return p.delete(ctx, app) }}
+		writes[i] = write{app.Meta.Name, "DeleteApplicationError", func(ctx context.Context) error {
+			return p.delete(ctx, app)
+		}}
 	}
 	return writes
 }
@@ -82,12 +85,14 @@ func (p *pass) deletions(apps []*argo.Application) []write {
 func (p *pass) delete(ctx context.Context, app *argo.Application) error {
 	// The objects of a cluster that is no longer registered cannot be deleted, and are left as they are.
 	_, err := p.settings.clusters.Find(app.Spec.Destination, app.Spec.ProjectName())
-	if kept := withoutFinalizer(app.Meta); errors.Is(err, destination.ErrNotRegistered) && len(kept) < len(app.Meta.Finalizers) {
+	if kept := withoutFinalizer(app.Meta); errors.Is(err, destination.ErrNotRegistered) &&
+		len(kept) < len(app.Meta.Finalizers) {
 		if err := p.patchApp(ctx, app, manifest.Object{"metadata": map[string]any{"finalizers": kept}}); err != nil {
 			return err
 		}
 	}
-	err = p.store.Client.Delete(ctx, argo.Applications, app.Meta.Namespace, app.Meta.Name, kube.DeleteOptions{UID: app.Meta.UID})
+	err = p.store.Client.Delete(ctx, argo.Applications, app.Meta.Namespace, app.Meta.Name,
+		kube.DeleteOptions{UID: app.Meta.UID})
 	if err == nil {
 		slog.Info("deleted an Application", "set", nameOf(p.set.Meta).String(), "application", app.Meta.Name)
 	} else if apierrors.IsNotFound(err) {

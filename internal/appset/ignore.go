@@ -38,11 +38,13 @@ func compileIgnored(rules []argo.SetIgnoredPath) ([]ignoredPath, error) {
 	for i, rule := range rules {
 		for _, pointer := range rule.JSONPointers {
 			if !strings.HasPrefix(pointer, "/") {
-				return nil, fmt.Errorf("ignoreApplicationDifferences[%d]: the pointer %q must start with a slash", i, pointer)
+				return nil, fmt.Errorf("ignoreApplicationDifferences[%d]: the pointer %q must start with a slash", i,
+					pointer)
 			}
-			ignored = append(ignored, ignoredPath{rule.Name, func(_ context.Context, o manifest.Object) ([]path, error) {
-				return []path{follow(jsontext.Pointer(pointer), o)}, nil
-			}})
+			ignored = append(ignored, ignoredPath{rule.Name,
+				func(_ context.Context, o manifest.Object) ([]path, error) {
+					return []path{follow(jsontext.Pointer(pointer), o)}, nil
+				}})
 		}
 		for _, expression := range rule.JQPathExpressions {
 			var code *gojq.Code
@@ -53,9 +55,10 @@ func compileIgnored(rules []argo.SetIgnoredPath) ([]ignoredPath, error) {
 			if err != nil {
 				return nil, fmt.Errorf("ignoreApplicationDifferences[%d]: %s: %w", i, expression, err)
 			}
-			ignored = append(ignored, ignoredPath{rule.Name, func(ctx context.Context, o manifest.Object) ([]path, error) {
-				return jqPaths(ctx, code, o)
-			}})
+			ignored = append(ignored, ignoredPath{rule.Name,
+				func(ctx context.Context, o manifest.Object) ([]path, error) {
+					return jqPaths(ctx, code, o)
+				}})
 		}
 	}
 	return ignored, nil

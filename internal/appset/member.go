@@ -40,8 +40,6 @@ type member struct {
 	phase, message string
 	// ready says that it waits only for its turn.
 	ready bool
-	// unsure says that nothing is known of its state, which may be bad.
-	unsure bool
 }
 
 func (m *member) revisions() []string {
@@ -72,8 +70,10 @@ func (m *member) assess(held bool, previous argo.RolloutStatus) {
 		m.phase = progressing
 	case m.live.Operation != nil:
 		m.phase = pending
+	case !m.compared() && previous.Status == progressing:
+		m.phase = progressing // it keeps its place under maxUpdate
 	case !m.compared():
-		m.phase, m.message, m.unsure = waiting, "It has not been compared with its sources yet", previous.Status == progressing
+		m.phase, m.message = waiting, "It has not been compared with its sources yet"
 	case last != nil && status.ReconciledAt.Before(last.FinishedAt):
 		m.phase = progressing // its health is from before the sync
 	case attempted && last.Phase != argo.Succeeded && !drifted:
@@ -115,7 +115,8 @@ func (m *member) specDigest() string {
 // lastSync reports whether the last operation was a whole sync of the present spec, and its revisions.
 func (m *member) lastSync() (sameSpec bool, revisions []string) {
 	last := m.live.Status.OperationState
-	if last == nil || last.Operation.Sync == nil || last.Operation.Sync.DryRun || len(last.Operation.Sync.Resources) > 0 {
+	if last == nil || last.Operation.Sync == nil || last.Operation.Sync.DryRun ||
+		len(last.Operation.Sync.Resources) > 0 {
 		return false, nil
 	}
 	for _, info := range last.Operation.Info {
@@ -139,10 +140,12 @@ func (m *member) wouldEmpty() bool {
 // operation returns a sync of the very revisions that the steps before have passed, whatever is committed meanwhile.
 func (m *member) operation() *argo.Operation {
 	operation := &argo.Operation{
-		Sync:        &argo.SyncOperation{Revision: m.live.Status.Sync.Revision, Revisions: m.live.Status.Sync.Revisions},
+		Sync: &argo.SyncOperation{Revision: m.live.Status.Sync.Revision,
+			Revisions: m.live.Status.Sync.Revisions},
 		InitiatedBy: argo.Initiator{Username: "applicationset-controller", Automated: true},
-		Info:        []argo.NameValue{{Name: "Reason", Value: "A step of the set's RollingSync"}, {Name: specInfo, Value: m.specDigest()}},
-		Retry:       argo.Retry{Limit: defaultRetries},
+		Info: []argo.NameValue{{Name: "Reason", Value: "A step of the set's RollingSync"},
+			{Name: specInfo, Value: m.specDigest()}},
+		Retry: argo.Retry{Limit: defaultRetries},
 	}
 	if policy := m.want.Spec.SyncPolicy; policy != nil {
 		operation.Sync.SyncOptions = policy.SyncOptions

@@ -42,6 +42,7 @@ type generation struct {
 	generate.Result
 
 	err      error
+	began    time.Time
 	backoff  time.Duration
 	spec     int64 // the set's metadata.generation
 	settings *settings
@@ -65,7 +66,8 @@ func (c *Controller) inputs(set *argo.ApplicationSet, in *argo.Installation) gen
 			if err != nil {
 				return nil, err
 			}
-			err = errors.Join(rules.AdmitsApp(&argo.Application{Meta: set.Meta}), rules.Verifiable(argo.Source{RepoURL: ref.URL}))
+			err = errors.Join(rules.AdmitsApp(&argo.Application{Meta: set.Meta}),
+				rules.Verifiable(argo.Source{RepoURL: ref.URL}))
 			if err != nil {
 				return nil, err
 			}
@@ -79,12 +81,14 @@ func (c *Controller) inputs(set *argo.ApplicationSet, in *argo.Installation) gen
 // generation returns what the set generates, and runs its generators only if that may have changed.
 func (p *pass) generation(ctx context.Context) *generation {
 	last := p.generated.Load()
-	g := &generation{spec: p.set.Meta.Generation, settings: p.settings, project: p.store.Project(p.set.Spec.ProjectName())}
+	g := &generation{spec: p.set.Meta.Generation, settings: p.settings,
+		project: p.store.Project(p.set.Spec.ProjectName())}
 	_, asked := p.set.Meta.Annotations[refreshAnnotation]
 	pushed, due := p.pushed.Swap(false), !p.due.IsZero() && !time.Now().Before(p.due)
 	if last != nil && !asked && !pushed && !due && !last.outdatedBy(g) {
 		return last
 	}
+	g.began = time.Now()
 	g.Result, g.err = generate.Generate(ctx, p.set, p.inputs(p.set, p.settings.Installation))
 	p.due, p.settled = time.Time{}, map[string]*argo.Application{}
 	if g.Interval > 0 {
@@ -117,8 +121,9 @@ func (g *generation) outdatedBy(next *generation) bool {
 	case !maps.Equal(was.ConfigMaps[argo.ParamsConfigMap].Data, now.ConfigMaps[argo.ParamsConfigMap].Data):
 		return true
 	}
-	return g.ReadClusters && !slices.EqualFunc(was.clusters.All(), now.clusters.All(), func(a, b *destination.Cluster) bool {
-		return a.Secret == b.Secret && a.Name == b.Name && a.Server == b.Server && a.Project == b.Project &&
-			maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
-	})
+	return g.ReadClusters && !slices.EqualFunc(was.clusters.All(), now.clusters.All(),
+		func(a, b *destination.Cluster) bool {
+			return a.Secret == b.Secret && a.Name == b.Name && a.Server == b.Server && a.Project == b.Project &&
+				maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+		})
 }

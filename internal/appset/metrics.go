@@ -11,7 +11,8 @@ func newDurations() *prometheus.HistogramVec {
 }
 
 func descriptions() (info, owned *prometheus.Desc) {
-	return prometheus.NewDesc("argocd_appset_info", "An ApplicationSet, with the reason of its ResourcesUpToDate condition.",
+	return prometheus.NewDesc("argocd_appset_info",
+			"An ApplicationSet, with the reason of its ResourcesUpToDate condition.",
 			[]string{"namespace", "name", "resource_update_status"}, nil),
 		prometheus.NewDesc("argocd_appset_owned_applications", "How many Applications an ApplicationSet owns.",
 			[]string{"namespace", "name"}, nil)
@@ -40,7 +41,8 @@ func (c *Controller) Collect(out chan<- prometheus.Metric) {
 			}
 		}
 		out <- prometheus.MustNewConstMetric(info, prometheus.GaugeValue, 1, name.Namespace, name.Name, reason)
-		out <- prometheus.MustNewConstMetric(owned, prometheus.GaugeValue, float64(len(c.appsOf(name))), name.Namespace, name.Name)
+		out <- prometheus.MustNewConstMetric(owned, prometheus.GaugeValue, float64(len(c.appsOf(name))), name.Namespace,
+			name.Name)
 	}
 	c.durations.Collect(out)
 }

@@ -23,7 +23,7 @@ const parallelWrites = 16
 // errOutdated means that the set has changed since the pass began. Its change brings another pass.
 var errOutdated = errors.New("the set has changed")
 
-var errBadName = errors.New("a name must be 1 to 253 lower-case letters, digits, dashes and dots; until then nothing is deleted")
+var errBadName = errors.New("nothing is deleted until each name is 1 to 253 of a-z, 0-9, dash and dot")
 
 // A pass is one reconciliation of one set.
 type pass struct {
@@ -61,7 +61,7 @@ func (p *pass) run(ctx context.Context) error {
 	g := p.generation(ctx)
 	rollout := p.set.Status.ApplicationStatus
 	if g.err == nil {
-		if err := p.send(ctx, p.plan(ctx, g.Apps)); errors.Is(err, errOutdated) {
+		if err := p.converge(ctx, g.Apps); errors.Is(err, errOutdated) {
 			return nil
 		} else if err != nil {
 			return err
@@ -91,8 +91,8 @@ func (p *pass) policy() (policy, error) {
 		name = cmp.Or(p.set.Spec.SyncPolicy.ApplicationsSync, name)
 	}
 	allowed, known := map[string]policy{
-		"": {true, true}, "sync": {true, true}, "create-only": {}, "create-update": {update: true}, "create-delete": {delete: true},
-	}[name]
+		"sync": {true, true}, "create-only": {}, "create-update": {update: true}, "create-delete": {delete: true},
+	}[cmp.Or(name, "sync")]
 	if !known {
 		return allowed, fmt.Errorf("the policy %q is none of sync, create-only, create-update and create-delete", name)
 	}
@@ -108,8 +108,8 @@ func (p *pass) invalid(app string, err error) {
 	p.problems = append(p.problems, problem{app: app, reason: "ApplicationValidationError", err: err})
 }
 
-// plan returns the writes that make the live Applications equal to the generated ones.
-func (p *pass) plan(ctx context.Context, generated []*argo.Application) []write {
+// converge makes the live Applications equal to the generated ones.
+func (p *pass) converge(ctx context.Context, generated []*argo.Application) error {
 	allowed, err := p.policy()
 	ignored, ignoreErr := compileIgnored(p.set.Spec.IgnoreApplicationDifferences)
 	if err := errors.Join(err, ignoreErr, p.checkStrategy(), p.checkNamespace()); err != nil {
@@ -134,27 +134,31 @@ func (p *pass) plan(ctx context.Context, generated []*argo.Application) []write 
 		}
 	}
 	if !allowed.delete {
-		return append(writes, creations...)
+		return p.send(ctx, append(writes, creations...))
 	}
 	living := slices.DeleteFunc(p.appsOf(nameOf(p.set.Meta)), deleting)
-	doomed := slices.DeleteFunc(slices.Clone(living), func(app *argo.Application) bool { return count[app.Meta.Name] > 0 })
+	doomed := slices.DeleteFunc(slices.Clone(living), func(app *argo.Application) bool {
+		return count[app.Meta.Name] > 0
+	})
 	if err := guardDeletion(p.set.Meta.Annotations, doomed, len(living)); err != nil {
 		// Creations wait too: they would make the same deletion a smaller share.
 		p.problems = append(p.problems, problem{reason: "DeletionNeedsConfirmation", err: err})
-		return writes
+		return p.send(ctx, writes)
 	}
-	// An Application that looks unwanted may be one whose name did not come out right, as after a slip in the template.
-	if slices.ContainsFunc(p.problems, func(pr problem) bool { return errors.Is(pr.err, errBadName) }) {
-		doomed = nil
+	// An Application that looks unwanted may be one whose successor could not be made.
+	unmade := func(pr problem) bool { return pr.transient || errors.Is(pr.err, errBadName) }
+	if err := p.send(ctx, append(writes, creations...)); err != nil || slices.ContainsFunc(p.problems, unmade) {
+		return err
 	}
-	return slices.Concat(writes, creations, p.deletions(doomed))
+	return p.send(ctx, p.deletions(doomed))
 }
 
 func deleting(app *argo.Application) bool { return !app.Meta.DeletionTimestamp.IsZero() }
 
 func (p *pass) checkNamespace() error {
 	namespace := p.set.Meta.Namespace
-	if namespace == p.settings.Namespace || glob.AnyName(project.SplitList(p.settings.Param("application.namespaces")), namespace) {
+	if namespace == p.settings.Namespace ||
+		glob.AnyName(project.SplitList(p.settings.Param("application.namespaces")), namespace) {
 		return nil
 	}
 	return fmt.Errorf("application.namespaces in argocd-cmd-params-cm does not list the namespace %s", namespace)
@@ -191,7 +195,8 @@ func (p *pass) send(ctx context.Context, writes []write) error {
 			if err := w.send(ctx); err != nil {
 				mu.Lock()
 				defer mu.Unlock()
-				p.problems = append(p.problems, problem{w.app, w.reason, fmt.Errorf("the Application %s: %w", w.app, err), true})
+				p.problems = append(p.problems,
+					problem{w.app, w.reason, fmt.Errorf("the Application %s: %w", w.app, err), true})
 			}
 			return nil
 		})

@@ -101,7 +101,7 @@ func next(steps []argo.RolloutStep, byStep [][]*member) (passed, starting []*mem
 		complete := true
 		for _, m := range members {
 			complete = complete && m.phase == healthy && !m.refreshing()
-			if m.phase == pending || m.phase == progressing || m.unsure {
+			if m.phase == pending || m.phase == progressing {
 				room--
 			} else if m.ready && !m.refreshing() {
 				starting = append(starting, m)
@@ -132,7 +132,8 @@ func (p *pass) allCurrent(ctx context.Context, passed, starting []*member) bool 
 			if resolved[ref] == "" {
 				snapshot, err := p.sources.Resolve(ctx, ref, now)
 				if err != nil {
-					p.problems = append(p.problems, problem{name, syncReason, fmt.Errorf("the rollout waits: %w", err), true})
+					p.problems = append(p.problems,
+						problem{name, syncReason, fmt.Errorf("the rollout waits: %w", err), true})
 					return false
 				}
 				resolved[ref] = snapshot.Revision
@@ -166,7 +167,8 @@ func (p *pass) start(ctx context.Context, members []*member) {
 	for i, m := range members {
 		writes[i] = write{m.live.Meta.Name, syncReason, func(ctx context.Context) error {
 			app, err := p.store.UpdateApp(ctx, m.live, func(app *argo.Application) bool {
-				unchanged := slices.Equal(app.Stored.Spec, m.live.Stored.Spec) && slices.Equal(app.Status.Sync.AllRevisions(), m.revisions())
+				unchanged := slices.Equal(app.Stored.Spec, m.live.Stored.Spec) &&
+					slices.Equal(app.Status.Sync.AllRevisions(), m.revisions())
 				if app.Operation != nil || !unchanged {
 					return false
 				}
@@ -194,8 +196,9 @@ func (p *pass) sendOrNote(ctx context.Context, writes []write) bool {
 
 func (m *member) status(previous argo.RolloutStatus) argo.RolloutStatus {
 	status := argo.RolloutStatus{
-		Application: m.want.Meta.Name, Status: m.phase, Step: "-1", TargetRevisions: append([]string{}, m.revisions()...),
-		Message: cmp.Or(m.message, usualMessages[m.phase]), LastTransitionTime: argo.Now(),
+		Application: m.want.Meta.Name, Status: m.phase, Step: "-1",
+		TargetRevisions: append([]string{}, m.revisions()...),
+		Message:         cmp.Or(m.message, usualMessages[m.phase]), LastTransitionTime: argo.Now(),
 	}
 	if m.step >= 0 {
 		status.Step = strconv.Itoa(m.step + 1)

@@ -23,7 +23,8 @@ func (r *rig) report(name, revision string, sync argo.SyncCode, health string, o
 	}
 	status := argo.Status{
 		ReconciledAt: argo.Now(), Health: argo.AppHealth{Status: health},
-		Sync: argo.SyncStatus{Status: sync, Revision: revision, ComparedTo: &argo.ComparedTo{Source: app.Spec.Source, Destination: app.Spec.Destination}},
+		Sync: argo.SyncStatus{Status: sync, Revision: revision,
+			ComparedTo: &argo.ComparedTo{Source: app.Spec.Source, Destination: app.Spec.Destination}},
 	}
 	if app.Operation != nil {
 		status.OperationState = &argo.OperationState{
@@ -31,7 +32,8 @@ func (r *rig) report(name, revision string, sync argo.SyncCode, health string, o
 		}
 	}
 	data, _ := json.Marshal(status)
-	r.patch("Application", name, fmt.Sprintf(`{"operation": null, "metadata": {"annotations": null}, "status": %s}`, data))
+	r.patch("Application", name, fmt.Sprintf(`{"operation": null, "metadata": {"annotations": null}, "status": %s}`,
+		data))
 }
 
 func (r *rig) rollout() string {

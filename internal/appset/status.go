@@ -32,7 +32,8 @@ func (p *pass) status(failure error, rollout []argo.RolloutStatus) argo.SetStatu
 	occurred := argo.SetCondition{Status: "False", Reason: "ApplicationSetUpToDate", Message: sound}
 	upToDate := argo.SetCondition{Status: "True", Reason: "ApplicationSetUpToDate", Message: sound}
 	generated := argo.SetCondition{
-		Status: "True", Reason: "ParametersGenerated", Message: "Successfully generated parameters for all Applications",
+		Status: "True", Reason: "ParametersGenerated",
+		Message: "Successfully generated parameters for all Applications",
 	}
 	status := argo.SetStatus{ApplicationStatus: rollout, Health: argo.AppHealth{Status: healthy, Message: sound}}
 	if reason, message := p.summary(failure); reason != "" {
@@ -44,7 +45,8 @@ func (p *pass) status(failure error, rollout []argo.RolloutStatus) argo.SetStatu
 		}
 	}
 	status.Conditions = []argo.SetCondition{
-		p.condition("ErrorOccurred", occurred), p.condition("ParametersGenerated", generated), p.condition(upToDateCondition, upToDate),
+		p.condition("ErrorOccurred", occurred), p.condition("ParametersGenerated", generated),
+		p.condition(upToDateCondition, upToDate),
 	}
 	if len(p.steps()) > 0 {
 		rolling := rolloutCondition(rollout)
@@ -95,7 +97,8 @@ func rolloutCondition(rollout []argo.RolloutStatus) argo.SetCondition {
 		}
 	}
 	if current == 0 {
-		return argo.SetCondition{Status: "False", Reason: "ApplicationSetRolloutComplete", Message: "ApplicationSet Rollout has completed"}
+		return argo.SetCondition{Status: "False", Reason: "ApplicationSetRolloutComplete",
+			Message: "ApplicationSet Rollout has completed"}
 	}
 	return argo.SetCondition{
 		Status: "True", Reason: "ApplicationSetModified",
@@ -131,7 +134,8 @@ func (p *pass) writeStatus(ctx context.Context, status argo.SetStatus) error {
 	if err != nil || digest == p.sentStatus && p.set.Meta.ResourceVersion == p.sentVersion {
 		return err
 	}
-	members := map[string]jsontext.Value{"applicationStatus": nil, "resources": nil, "resourcesCount": nil} // null removes
+	// In a merge patch, null removes what the status leaves out.
+	members := map[string]jsontext.Value{"applicationStatus": nil, "resources": nil, "resourcesCount": nil}
 	if err := json.Unmarshal(data, &members); err != nil {
 		return err
 	}

@@ -61,7 +61,9 @@ func (p *pass) creation(want *argo.Application) write {
 }
 
 // update returns the write that an Application needs, if it needs one.
-func (p *pass) update(ctx context.Context, want, live *argo.Application, allowed policy, ignored []ignoredPath) []write {
+func (p *pass) update(
+	ctx context.Context, want, live *argo.Application, allowed policy, ignored []ignoredPath,
+) []write {
 	name := want.Meta.Name
 	if parent, _ := parentOf(live); parent != nameOf(p.set.Meta) && controllerOf(live.Meta) != nil {
 		owner := controllerOf(live.Meta)
@@ -89,7 +91,9 @@ func (p *pass) update(ctx context.Context, want, live *argo.Application, allowed
 		p.settled[name] = live
 		return nil
 	}
-	return []write{{name, "UpdateApplicationError", func(ctx context.Context) error { return p.patchApp(ctx, live, patch) }}}
+	return []write{{name, "UpdateApplicationError", func(ctx context.Context) error {
+		return p.patchApp(ctx, live, patch)
+	}}}
 }
 
 // keep returns the generated metadata with what others may put on the live Application.
@@ -105,11 +109,13 @@ func (p *pass) keep(want, live argo.Meta) argo.Meta {
 		return merged
 	}
 	preserved := p.set.Spec.PreservedFields
-	want.Labels = keys(want.Labels, live.Labels, preserved.Labels, project.SplitList(p.setting("global.preserved.labels")))
+	want.Labels = keys(want.Labels, live.Labels, preserved.Labels,
+		project.SplitList(p.setting("global.preserved.labels")))
 	want.Annotations = keys(want.Annotations, live.Annotations, preserved.Annotations, keptAnnotations,
 		project.SplitList(p.setting("global.preserved.annotations")))
 	for _, f := range live.Finalizers {
-		if strings.HasPrefix(f, "pre-delete-finalizer.argocd.argoproj.io") || strings.HasPrefix(f, "post-delete-finalizer.argocd.argoproj.io") {
+		if strings.HasPrefix(f, "pre-delete-finalizer.argocd.argoproj.io") ||
+			strings.HasPrefix(f, "post-delete-finalizer.argocd.argoproj.io") {
 			want.Finalizers = append(slices.Clip(want.Finalizers), f)
 		}
 	}
@@ -183,7 +189,9 @@ func patchRequest(subresource string) kube.Request {
 	return kube.Request{Method: http.MethodPatch, Path: subresource, ContentType: string(types.MergePatchType)}
 }
 
-func (p *pass) call(ctx context.Context, r kube.Resource, name string, request kube.Request, body any) (data []byte, err error) {
+func (p *pass) call(
+	ctx context.Context, r kube.Resource, name string, request kube.Request, body any,
+) (data []byte, err error) {
 	if request.Body, err = json.Marshal(body); err != nil {
 		return nil, err
 	}
@@ -198,7 +206,8 @@ func (p *pass) confirmCurrent(ctx context.Context) error {
 	}
 	// The start of a deletion counts as a generation too.
 	generation, _ := o.Int("metadata", "generation")
-	if o.String("metadata", "uid") != p.set.Meta.UID || generation != p.set.Meta.Generation || !p.owns(nameOf(p.set.Meta)) {
+	if o.String("metadata", "uid") != p.set.Meta.UID || generation != p.set.Meta.Generation ||
+		!p.owns(nameOf(p.set.Meta)) {
 		return errOutdated
 	}
 	return nil

@@ -70,7 +70,8 @@ func (a *access) read(config string) error {
 		return fmt.Errorf("config is not valid JSON at line %d", 1+strings.Count(config[:syntax.ByteOffset], "\n"))
 	}
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
-		return fmt.Errorf("config%s has the wrong type or encoding", strings.ReplaceAll(string(semantic.JSONPointer), "/", "."))
+		return fmt.Errorf("config%s has the wrong type or encoding",
+			strings.ReplaceAll(string(semantic.JSONPointer), "/", "."))
 	}
 	if err != nil {
 		return errors.New("config is not valid JSON")

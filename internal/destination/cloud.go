@@ -83,7 +83,8 @@ func cloudTokens(args []string, env environment) (oauth2.TokenSource, error) {
 }
 
 func (e environment) googleToken(ctx context.Context) (*oauth2.Token, error) {
-	scopes := []string{"https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"}
+	scopes := []string{"https://www.googleapis.com/auth/cloud-platform",
+		"https://www.googleapis.com/auth/userinfo.email"}
 	file := e.get("GOOGLE_APPLICATION_CREDENTIALS")
 	if file == "" {
 		source, err := google.DefaultTokenSource(ctx, scopes...)
@@ -131,7 +132,8 @@ func azureTokens(env environment) (oauth2.TokenSource, error) {
 	secret := env.get("AZURE_CLIENT_SECRET", "AAD_SERVICE_PRINCIPAL_CLIENT_SECRET")
 	switch {
 	case method != "workloadidentity" && (method != "spn" || secret == ""):
-		return nil, fmt.Errorf("the Azure login %s is not supported: use workloadidentity, or spn with a secret", method)
+		return nil, fmt.Errorf("the Azure login %s is not supported: use workloadidentity, or spn with a secret",
+			method)
 	case authority == "":
 		return nil, errors.New("AAD_ENVIRONMENT_NAME names an unknown cloud: set AZURE_AUTHORITY_HOST")
 	case tenant == "" || client.ClientID == "":

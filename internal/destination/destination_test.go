@@ -14,9 +14,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json"
 	"k8s.io/client-go/rest"
 
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/testenv"
+	"github.com/plumbcd/plumb/kube"
 )
 
 // installation makes a cluster Secret of each text, whose keys are separated by semicolons.
@@ -92,7 +95,8 @@ func TestDigestFollowsTheConnection(t *testing.T) {
 	const base = `server=https://a;namespaces=a,b;config={"bearerToken":"t"}`
 	for change, same := range map[string]bool{
 		"name=x": true, "project=p": true, "namespaces=b, a": true, `config={ "bearerToken": "t" }`: true,
-		"server=https://b": false, "namespaces=a": false, "clusterResources=true": false, `config={"bearerToken":"u"}`: false,
+		"server=https://b": false, "namespaces=a": false, "clusterResources=true": false,
+		`config={"bearerToken":"u"}`:                                     false,
 		`config={"bearerToken":"t","tlsClientConfig":{"caData":"YQ=="}}`: false,
 	} {
 		if (digest(base+";"+change) == digest(base)) != same {
@@ -108,7 +112,8 @@ func authorization(t *testing.T, config string) (string, error) {
 		_, _ = io.WriteString(w, r.Header.Get("Authorization"))
 	}))
 	defer server.Close()
-	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE",
+		Bytes: server.Certificate().Raw}))
 	config = `{"tlsClientConfig": {"caData": "` + ca[:76] + `\n` + ca[76:] + `"}, ` + config + `}`
 	settings, err := Parse(installation("server="+server.URL+";config="+config), nil).All()[0].RESTConfig()
 	if err != nil {
@@ -143,7 +148,8 @@ func TestCredentials(t *testing.T) {
 		if proof == "hunter2" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
-		_, _ = fmt.Fprintf(w, `{"access_token": "%s %s %s", "expires_in": 3600}`, r.URL.Path, proof, r.FormValue("scope"))
+		_, _ = fmt.Fprintf(w, `{"access_token": "%s %s %s", "expires_in": 3600}`, r.URL.Path, proof,
+			r.FormValue("scope"))
 	}))
 	defer issuer.Close()
 	cloud := func(name, env string) string {
@@ -161,7 +167,8 @@ func TestCredentials(t *testing.T) {
 		{cloud("gcp", `"GOOGLE_APPLICATION_CREDENTIALS": "`+user+`"`), "Bearer /google r"},
 		{cloud("azure", azure+`"AZURE_FEDERATED_TOKEN_FILE": "`+file(t, "jwt\n")+`"`),
 			"Bearer /t/oauth2/v2.0/token jwt " + aksApplication + "/.default"},
-		{cloud("azure", azure+`"AAD_LOGIN_METHOD": "spn", "AZURE_CLIENT_SECRET": "s"`), "Bearer /t/oauth2/v2.0/token s"},
+		{cloud("azure", azure+`"AAD_LOGIN_METHOD": "spn", "AZURE_CLIENT_SECRET": "s"`),
+			"Bearer /t/oauth2/v2.0/token s"},
 		{cloud("azure", azure+`"AAD_LOGIN_METHOD": "spn", "AZURE_CLIENT_SECRET": "hunter2"`), "401"},
 		{cloud("azure", azure+`"AAD_LOGIN_METHOD": "msi"`), "msi is not supported"},
 		{cloud("aws", ""), "needs the cluster's name"},
@@ -174,11 +181,36 @@ func TestCredentials(t *testing.T) {
 	}
 }
 
+func TestARealClusterAcceptsEachIdentity(t *testing.T) {
+	cluster := testenv.Shared(t)
+	account := cluster.ServiceAccountConfig(t, cluster.Namespace(t), "deployer")
+	for user, given := range map[string]*rest.Config{"admin": rest.CopyConfig(cluster.Config), "deployer": account} {
+		if err := rest.LoadTLSFiles(given); err != nil {
+			t.Fatal(err)
+		}
+		config, _ := json.Marshal(map[string]any{"bearerToken": given.BearerToken, "tlsClientConfig": map[string]any{
+			"insecure": given.Insecure, "caData": given.CAData, "certData": given.CertData, "keyData": given.KeyData,
+		}})
+		settings, err := Parse(installation("server="+given.Host+";config="+string(config)), nil).All()[0].RESTConfig()
+		if err != nil {
+			t.Fatal(err)
+		}
+		client, _ := kube.NewClient(settings)
+		answer, err := client.Do(t.Context(), kube.Request{
+			Method: http.MethodPost, Path: "/apis/authentication.k8s.io/v1/selfsubjectreviews", Body: []byte("{}"),
+		})
+		if !strings.Contains(string(answer), user+`"`) {
+			t.Errorf("%s: got %s, %v", user, answer, err)
+		}
+	}
+}
+
 func TestEKS(t *testing.T) {
 	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><Credentials><AccessKeyId>%[2]s</AccessKeyId>
 			<SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken><Expiration>2099-01-01T00:00:00Z</Expiration>
-			</Credentials></%[1]sResult></%[1]sResponse>`, r.FormValue("Action"), r.FormValue("RoleArn")+r.FormValue("WebIdentityToken"))
+			</Credentials></%[1]sResult></%[1]sResponse>`, r.FormValue("Action"),
+			r.FormValue("RoleArn")+r.FormValue("WebIdentityToken"))
 	}))
 	defer sts.Close()
 	for name, value := range map[string]string{
@@ -194,8 +226,10 @@ func TestEKS(t *testing.T) {
 		{`"awsAuthConfig": {"clusterName": "c"}`, "own", "eu-west-1"},
 		{`"awsAuthConfig": {"clusterName": "c", "profile": "ops"}`, "ops", "eu-west-1"},
 		{`"awsAuthConfig": {"clusterName": "c", "roleARN": "role"}`, "role", "eu-west-1"},
-		{exec + `{"AWS_REGION": "us-west-2", "AWS_ACCESS_KEY_ID": "given", "AWS_SECRET_ACCESS_KEY": "s"}}`, "given", "us-west-2"},
-		{exec + `{"AWS_ROLE_ARN": "web", "AWS_WEB_IDENTITY_TOKEN_FILE": "` + file(t, "-jwt") + `"}}`, "web-jwt", "eu-west-1"},
+		{exec + `{"AWS_REGION": "us-west-2", "AWS_ACCESS_KEY_ID": "given", "AWS_SECRET_ACCESS_KEY": "s"}}`, "given",
+			"us-west-2"},
+		{exec + `{"AWS_ROLE_ARN": "web", "AWS_WEB_IDENTITY_TOKEN_FILE": "` + file(t, "-jwt") + `"}}`, "web-jwt",
+			"eu-west-1"},
 	} {
 		header, err := authorization(t, tc[0])
 		if err != nil {

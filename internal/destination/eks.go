@@ -67,19 +67,22 @@ func (a awsAuth) settings(ctx context.Context, env environment) (aws.Config, err
 			o.SharedCredentialsFiles = []string{file}
 		}
 		if id := env["AWS_ACCESS_KEY_ID"]; id != "" && a.Profile == "" {
-			o.Credentials = credentials.NewStaticCredentialsProvider(id, env["AWS_SECRET_ACCESS_KEY"], env["AWS_SESSION_TOKEN"])
+			o.Credentials = credentials.NewStaticCredentialsProvider(id, env["AWS_SECRET_ACCESS_KEY"],
+				env["AWS_SESSION_TOKEN"])
 		}
 		return nil
 	})
 	if err != nil {
 		return settings, err
 	}
-	if cmp.Or(env["AWS_ROLE_ARN"], env["AWS_WEB_IDENTITY_TOKEN_FILE"]) != "" && cmp.Or(a.Profile, env["AWS_ACCESS_KEY_ID"]) == "" {
+	if cmp.Or(env["AWS_ROLE_ARN"], env["AWS_WEB_IDENTITY_TOKEN_FILE"]) != "" &&
+		cmp.Or(a.Profile, env["AWS_ACCESS_KEY_ID"]) == "" {
 		settings.Credentials = aws.NewCredentialsCache(stscreds.NewWebIdentityRoleProvider(sts.NewFromConfig(settings),
 			env.get("AWS_ROLE_ARN"), stscreds.IdentityTokenFile(env.get("AWS_WEB_IDENTITY_TOKEN_FILE"))))
 	}
 	if a.RoleARN != "" {
-		settings.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(settings), a.RoleARN))
+		settings.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(settings),
+			a.RoleARN))
 	}
 	return settings, nil
 }

@@ -43,7 +43,8 @@ func TestAnyName(t *testing.T) {
 func TestAMalformedPatternMatchesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pattern := rapid.StringMatching(`[ab*?{},\[\]!/\\-]{0,8}`).Draw(t, "pattern")
-		if matched, err := Check(pattern, rapid.StringMatching(`[ab/]{0,5}`).Draw(t, "text"), '/'); matched && err != nil {
+		if matched, err := Check(pattern, rapid.StringMatching(`[ab/]{0,5}`).Draw(t, "text"), '/'); matched &&
+			err != nil {
 			t.Fatalf("matched with %v", err)
 		}
 	})

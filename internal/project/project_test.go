@@ -66,7 +66,8 @@ func TestSources(t *testing.T) {
 	for _, tc := range [][3]string{
 		{``, ``, `https://h/a`},
 		{`'*'`, `https://h/a/b git@h:a/b.git /srv/../a`, ``},
-		{`'https://h/org/*'`, `https://H/Org/a.git`, `https://h/org/a/b https://h/org2/a https://h/org/.. http://h/org/a`},
+		{`'https://h/org/*'`, `https://H/Org/a.git`,
+			`https://h/org/a/b https://h/org2/a https://h/org/.. http://h/org/a`},
 		{`'https://h/org/**'`, `https://h/org/a/b`, `https://h/org/../x/a https://h/org/%2e%2e/x https://h/x`},
 		{`'https://h/{a,b}'`, `https://h/a`, `https://h/c`},
 		{`'git@h:org/*'`, `ssh://git@h/org/a.git git@h:org/a`, `git@h:x/a`},
@@ -92,7 +93,8 @@ func TestSignaturesFailClosed(t *testing.T) {
 		{`signatureKeys: [{keyID: A}]`, `oci://h/a`, `https://h/a`},
 		{policy(`{url: '*'}`, "none"), `https://h/a`, ``},
 		{policy(`{url: 'https://h/a.git'}`, "head"), `https://h/b`, `https://h/a.git https://H/a`},
-		{policy(`{url: '*'}, {url: '!https://h/free/*'}`, "strict"), `https://h/free/a`, `https://h/a https://h/free/../a`},
+		{policy(`{url: '*'}, {url: '!https://h/free/*'}`, "strict"), `https://h/free/a`,
+			`https://h/a https://h/free/../a`},
 		{`sourceIntegrity: {helm: {}}`, ``, `oci://h/a`},
 	} {
 		r := rules(t, tc[0])
@@ -236,7 +238,8 @@ base: {metadata: {}, spec: {sourceRepos: ['https://h/base']}}`)
 	in := installation("[{projectName: gone}, {projectName: base, labelSelector: {matchLabels: {tier: prod}}}]")
 	team, _ := Resolve("team", lookUp, in)
 	both(t, "team", team.PermitsSource, "https://h/own https://h/base https://h/scoped", "https://h/other")
-	if loner, _ := Resolve("loner", lookUp, in); len(loner.Spec.SourceRepos) > 0 || len(projects["team"].Spec.SourceRepos) != 1 {
+	if loner, _ := Resolve("loner", lookUp, in); len(loner.Spec.SourceRepos) > 0 ||
+		len(projects["team"].Spec.SourceRepos) != 1 {
 		t.Error("rules leaked into another project")
 	}
 	if _, err := Resolve("nobody", lookUp, in); !errors.Is(err, ErrNotFound) {
@@ -253,7 +256,8 @@ func at(clock string) time.Time {
 }
 
 func TestWindows(t *testing.T) {
-	app := &argo.Application{Meta: argo.Meta{Name: "web"}, Spec: argo.Spec{Destination: argo.Destination{Name: "prod", Namespace: "a"}}}
+	app := &argo.Application{Meta: argo.Meta{Name: "web"},
+		Spec: argo.Spec{Destination: argo.Destination{Name: "prod", Namespace: "a"}}}
 	const morning = `schedule: '0 9 * * *', duration: 2h, `
 	const deny, allow = `{kind: deny, applications: [w*], ` + morning, `{kind: allow, applications: [w*], ` + morning
 	for _, tc := range []struct {
@@ -271,7 +275,8 @@ func TestWindows(t *testing.T) {
 		{windows: allow + `}`, now: "10:00", recheck: "11:00"},
 		{windows: allow + `}`, now: "08:00", recheck: "09:00", blocked: true},
 		{windows: allow + `manualSync: true}`, now: "08:00", manual: true},
-		{windows: allow + `}, {kind: allow, namespaces: [a], schedule: '0 7 * * *', duration: 90m}`, now: "08:00", recheck: "08:30"},
+		{windows: allow + `}, {kind: allow, namespaces: [a], schedule: '0 7 * * *', duration: 90m}`, now: "08:00",
+			recheck: "08:30"},
 		{windows: allow + `syncOverrun: true}`, now: "11:30", started: "10:59"},
 		{windows: allow + `syncOverrun: true}`, now: "11:30", started: "11:01", blocked: true},
 		{windows: allow + `}`, now: "11:30", started: "10:59", blocked: true},
@@ -284,14 +289,16 @@ func TestWindows(t *testing.T) {
 		{windows: `{kind: deny, ` + morning + `clusters: ['https://prod.*']}`, now: "10:00", blocked: true},
 		{windows: `{kind: deny, ` + morning + `clusters: [dev]}`, now: "10:00"},
 		{windows: `{kind: deny, ` + morning + `}`, now: "10:00"},
-		{windows: `{kind: allow, applications: ['*'], schedule: '0 0 31 2 *', duration: 1h}`, now: "10:00", blocked: true},
+		{windows: `{kind: allow, applications: ['*'], schedule: '0 0 31 2 *', duration: 1h}`, now: "10:00",
+			blocked: true},
 		{windows: deny + `timeZone: Nowhere}`, now: "01:00", blocked: true},
 		{windows: `{kind: Deny, applications: ['*'], ` + morning + `}`, now: "01:00", blocked: true},
 		{windows: `{kind: deny, applications: ['[w'], ` + morning + `}`, now: "01:00", blocked: true},
 		{windows: `{kind: deny, applications: ['*'], schedule: 'TZ=UTC', duration: 1h}`, now: "01:00", blocked: true},
 		{windows: `{kind: deny, applications: [other], schedule: x}`, now: "01:00"},
 	} {
-		recheck, err := rules(t, "syncWindows: ["+tc.windows+"]").Window(app, prod, at(tc.now), tc.manual, at(tc.started))
+		recheck, err := rules(t, "syncWindows: ["+tc.windows+"]").Window(app, prod, at(tc.now), tc.manual,
+			at(tc.started))
 		if (err != nil) != tc.blocked || err != nil && !strings.Contains(err.Error(), "window") ||
 			tc.recheck != "" && !recheck.Equal(at(tc.recheck)) {
 			t.Errorf("%+v: got %v, %v", tc, recheck, err)

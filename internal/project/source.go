@@ -66,7 +66,9 @@ func (r *Rules) Verifiable(s argo.Source) error {
 	case s.Chart != "" || strings.HasPrefix(s.RepoURL, "oci://"):
 		// The policies are for git alone.
 	case integrity != nil && integrity.Git != nil:
-		demanded = slices.ContainsFunc(integrity.Git.Policies, func(p argo.GitPolicy) bool { return demands(p, s.RepoURL) })
+		demanded = slices.ContainsFunc(integrity.Git.Policies, func(p argo.GitPolicy) bool {
+			return demands(p, s.RepoURL)
+		})
 	default:
 		demanded = len(r.Spec.SignatureKeys) > 0
 	}

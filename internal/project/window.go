@@ -40,7 +40,8 @@ func (r *Rules) Window(
 	if w.Kind == "deny" {
 		state = "active"
 	}
-	return recheckAt, r.refuse("a sync now: its %s window (%s for %s, %s) is %s", w.Kind, w.Schedule, w.Duration, w.zone, state)
+	return recheckAt, r.refuse("a sync now: its %s window (%s for %s, %s) is %s", w.Kind, w.Schedule, w.Duration,
+		w.zone, state)
 }
 
 // blocking returns the active deny windows, or else the allow windows if none of them is active.
@@ -135,7 +136,8 @@ func ParseWindow(spec argo.SyncWindow) (w Window, err error) {
 	if !strings.Contains(spec.Schedule, " ") { // the parser panics on a lone TZ=
 		return w, errors.New("the schedule needs five fields")
 	}
-	if w.starts, err = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow).Parse(spec.Schedule); err != nil {
+	parser := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)
+	if w.starts, err = parser.Parse(spec.Schedule); err != nil {
 		return w, fmt.Errorf("schedule: %w", err)
 	}
 	if w.length, err = time.ParseDuration(spec.Duration); err != nil || w.length < 0 {

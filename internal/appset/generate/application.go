@@ -84,7 +84,8 @@ func recode(from, to any) error {
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.GoType != nil {
 		want := map[reflect.Kind]string{
 			reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "a list",
-			reflect.Map: "a map", reflect.Struct: "a map", reflect.Int: "a whole number", reflect.Int64: "a whole number",
+			reflect.Map: "a map", reflect.Struct: "a map", reflect.Int: "a whole number",
+			reflect.Int64: "a whole number",
 		}[wrong.GoType.Kind()]
 		return fmt.Errorf("%s must be %s", strings.Join(slices.Collect(wrong.JSONPointer.Tokens()), "."), want)
 	}

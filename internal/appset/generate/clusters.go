@@ -79,7 +79,9 @@ func (r *run) decisions(ctx context.Context, g *argo.DecisionGenerator) ([]param
 }
 
 // deciders returns the objects whose status holds decisions.
-func (r *run) deciders(ctx context.Context, g *argo.DecisionGenerator, config map[string]string) ([]manifest.Object, error) {
+func (r *run) deciders(
+	ctx context.Context, g *argo.DecisionGenerator, config map[string]string,
+) ([]manifest.Object, error) {
 	version, err := schema.ParseGroupVersion(config["apiVersion"])
 	switch {
 	case err != nil || version.Group == "" || config["kind"] == "" || config["matchKey"] == "":
@@ -93,7 +95,8 @@ func (r *run) deciders(ctx context.Context, g *argo.DecisionGenerator, config ma
 		return nil, fmt.Errorf("labelSelector: %w", err)
 	}
 	// What the ConfigMap calls the kind is the resource's plural.
-	resource := kube.Resource{GroupVersionKind: version.WithKind(config["kind"]), Plural: config["kind"], Namespaced: true}
+	resource := kube.Resource{GroupVersionKind: version.WithKind(config["kind"]), Plural: config["kind"],
+		Namespaced: true}
 	objects, err := r.Client.List(ctx, kube.Selection{Resource: resource, Namespace: r.Installation.Namespace})
 	objects = slices.DeleteFunc(objects, func(o manifest.Object) bool {
 		matches, _ := g.LabelSelector.Matches(flatten(o.Map("metadata", "labels")))

@@ -87,7 +87,8 @@ func (e *engine) cross(first, second params) (params, error) {
 			}
 		}
 		if len(clashes) > 0 {
-			return nil, fmt.Errorf("both generators give %s, with different values; for git, set pathParamPrefix", slices.Min(clashes))
+			return nil, fmt.Errorf("both generators give %s, with different values; for git, set pathParamPrefix",
+				slices.Min(clashes))
 		}
 	}
 	crossed, _ := override(second, first).(params)

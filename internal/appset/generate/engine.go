@@ -29,12 +29,14 @@ func newEngine(ctx context.Context, spec *argo.SetSpec) (*engine, error) {
 			return nil, fmt.Errorf("goTemplateOptions has %q, which is none of %s", option, strings.Join(known, ", "))
 		}
 	}
-	return &engine{spec.GoTemplate, spec.GoTemplateOptions, map[string]*template.Template{}, boundedWriter{ctx: ctx}}, nil
+	return &engine{spec.GoTemplate, spec.GoTemplateOptions, map[string]*template.Template{}, boundedWriter{ctx: ctx}},
+		nil
 }
 
 // strict returns an engine for which a missing key is an error.
 func (e *engine) strict() *engine {
-	return &engine{e.goTemplate, []string{"missingkey=error"}, map[string]*template.Template{}, boundedWriter{ctx: e.out.ctx}}
+	return &engine{e.goTemplate, []string{"missingkey=error"}, map[string]*template.Template{},
+		boundedWriter{ctx: e.out.ctx}}
 }
 
 func (e *engine) text(text string, p params) (string, error) {

@@ -67,7 +67,9 @@ func Generate(ctx context.Context, set *argo.ApplicationSet, inputs Inputs) (Res
 	}
 	r := &run{
 		Inputs: inputs, set: set, engine: engine, trees: map[source.Ref]source.Tree{},
-		clusters: sync.OnceValue(func() []*destination.Cluster { return destination.Parse(inputs.Installation, nil).All() }),
+		clusters: sync.OnceValue(func() []*destination.Cluster {
+			return destination.Parse(inputs.Installation, nil).All()
+		}),
 	}
 	if err := r.generate(ctx); err != nil {
 		r.result.Apps = nil
@@ -152,7 +154,9 @@ func (r *run) kinds(ctx context.Context, g *argo.Generator, place string, depth 
 		add("scmProvider", &g.GeneratorBase, external, func() ([]params, error) { return r.repositories(ctx, g) })
 	}
 	if g := g.ClusterDecisionResource; g != nil {
-		add("clusterDecisionResource", &g.GeneratorBase, polled, func() ([]params, error) { return r.decisions(ctx, g) })
+		add("clusterDecisionResource", &g.GeneratorBase, polled, func() ([]params, error) {
+			return r.decisions(ctx, g)
+		})
 	}
 	if g := g.PullRequest; g != nil {
 		add("pullRequest", &g.GeneratorBase, external, func() ([]params, error) { return r.pullRequests(ctx, g) })

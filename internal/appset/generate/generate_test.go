@@ -36,16 +36,19 @@ func fixture() Inputs {
 	cluster := func(name, region string) argo.Config {
 		return argo.Config{
 			Name: name, Labels: map[string]string{argo.SecretTypeLabel: "cluster", "region": region},
-			Annotations: map[string]string{"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "owner": "red"},
-			Data:        map[string]string{"name": strings.ToUpper(name), "server": "https://" + name + "/"},
+			Annotations: map[string]string{"kubectl.kubernetes.io/last-applied-configuration": "hunter2",
+				"owner": "red"},
+			Data: map[string]string{"name": strings.ToUpper(name), "server": "https://" + name + "/"},
 		}
 	}
 	tree := source.FilesAndLinks(map[string]string{
 		"apps/Web_UI/a": "", "apps/api/deep/a": "", "apps/.hidden/a": "", "apps/draft/a": "", "apps/file": "",
-		"envs/dev/c.json": `{"env": {"name": "dev", "size": 1}}`, "envs/eu/prod/c.yaml": "[{env: {name: a}}, {env: {name: b}}]",
-		"envs/empty/c.yaml": "", "regions.yaml": "regions: [{region: east}, {region: west}]",
-		"saved/bom.yaml": "\ufeffa: 1\r\n", "saved/utf16.yaml": "\xff\xfea\x00:\x00 \x001\x00", "saved/dashes.yaml": "---\na: 1\n---\n",
-		"bad/syntax.yaml": "a: 1\nb: [", "bad/scalar.yaml": "text", "bad/two.yaml": "a: 1\n---\na: 2",
+		"envs/dev/c.json":     `{"env": {"name": "dev", "size": 1}}`,
+		"envs/eu/prod/c.yaml": "[{env: {name: a}}, {env: {name: b}}]",
+		"envs/empty/c.yaml":   "", "regions.yaml": "regions: [{region: east}, {region: west}]",
+		"saved/bom.yaml": "\ufeffa: 1\r\n", "saved/utf16.yaml": "\xff\xfea\x00:\x00 \x001\x00",
+		"saved/dashes.yaml": "---\na: 1\n---\n",
+		"bad/syntax.yaml":   "a: 1\nb: [", "bad/scalar.yaml": "text", "bad/two.yaml": "a: 1\n---\na: 2",
 	}, map[string]string{"linked/c.json": "../envs/dev/c.json", "bad/out.yaml": "../../etc/passwd"})
 	return Inputs{
 		Installation: &argo.Installation{
@@ -60,8 +63,9 @@ func fixture() Inputs {
 func texts(t *testing.T, inputs Inputs, generators, text string) string {
 	t.Helper()
 	mode := fmt.Sprintf("goTemplate: %v, ", !strings.HasPrefix(text, "flat "))
-	result, err := Generate(t.Context(), decodeSet(t, fmt.Sprintf("%s generators: [%s], template: {metadata: {name: %q}}",
-		mode, generators, strings.TrimPrefix(text, "flat "))), inputs)
+	result, err := Generate(t.Context(),
+		decodeSet(t, fmt.Sprintf("%s generators: [%s], template: {metadata: {name: %q}}",
+			mode, generators, strings.TrimPrefix(text, "flat "))), inputs)
 	if err != nil {
 		return "error: " + err.Error()
 	}
@@ -76,7 +80,8 @@ func expect(t *testing.T, inputs Inputs, cases [][3]string) {
 	t.Helper()
 	for _, tc := range cases {
 		got := texts(t, inputs, tc[0], tc[1])
-		if part, fails := strings.CutPrefix(tc[2], "error: "); got != tc[2] && (!fails || !strings.HasPrefix(got, "error: ") || !strings.Contains(got, part)) {
+		if part, fails := strings.CutPrefix(tc[2], "error: "); got != tc[2] &&
+			(!fails || !strings.HasPrefix(got, "error: ") || !strings.Contains(got, part)) {
 			t.Errorf("%s with %s:\n got %s\nwant %s", tc[0], tc[1], got, tc[2])
 		}
 	}
@@ -94,10 +99,13 @@ func TestGenerators(t *testing.T) {
 		{`{list: {elements: [{k: 2}], elementsYaml: '[{k: 3}]'}}`, "{{if gt .k 2.0}}>{{end}}{{.k}}", "2; >3"},
 		{`{list: {elements: []}}`, "x", ""},
 		{`{}`, "x", "error: generators[0]: names no kind"},
-		{`{list: {elements: [{u: {v: 'https://a'}}, {u: {v: b}}]}, selector: {matchLabels: {u.v: 'https://a'}}}`, "{{.u.v}}", "https://a"},
-		{`{list: {elements: []}, selector: {matchExpressions: [{key: k, operator: in}]}}`, "x", "error: selector: the operator"},
+		{`{list: {elements: [{u: {v: 'https://a'}}, {u: {v: b}}]}, selector: {matchLabels: {u.v: 'https://a'}}}`,
+			"{{.u.v}}", "https://a"},
+		{`{list: {elements: []}, selector: {matchExpressions: [{key: k, operator: in}]}}`, "x",
+			"error: selector: the operator"},
 
-		{`{clusters: {}}`, "flat {{nameNormalized}} {{server}}", "one https://one/; two https://two/; in-cluster " + argo.InClusterServer},
+		{`{clusters: {}}`, "flat {{nameNormalized}} {{server}}", "one https://one/; two https://two/; in-cluster " +
+			argo.InClusterServer},
 		{`{clusters: {selector: {matchExpressions: [{key: region, operator: NotIn, values: [north]}]}, values: {v: '{{.name}}'}}}`,
 			`{{.values.v}}[{{index .metadata.labels "none"}}]{{.metadata.annotations}}`, "TWO[]map[owner:red]"},
 		{`{clusters: {selector: {matchLabels: {region: north}}}}`, "flat {{metadata.labels.region}}", "north"},
@@ -107,8 +115,10 @@ func TestGenerators(t *testing.T) {
 			"flat {{path}} {{path.basenameNormalized}} {{path[0]}}", "apps/Web_UI web-ui apps; apps/api api apps"},
 		{git(`directories: [{path: '*/*/d*'}], pathParamPrefix: p`), "{{.p.path.segments}}", "[apps api deep]"},
 		{git(`directories: [{path: apps/*}, {path: 'apps/[', exclude: true}]`), "x", "error: is malformed"},
-		{git(`files: [{path: envs/*/c.*}]`), "flat {{env.name}}@{{path.basename}}", "dev@dev; {{env.name}}@empty; a@prod; b@prod"},
-		{git(`files: [{path: ./envs}, {path: envs/e*, exclude: true}]`), "{{.env.size}} {{.path.filename}}", "1 c.json"},
+		{git(`files: [{path: envs/*/c.*}]`), "flat {{env.name}}@{{path.basename}}",
+			"dev@dev; {{env.name}}@empty; a@prod; b@prod"},
+		{git(`files: [{path: ./envs}, {path: envs/e*, exclude: true}]`), "{{.env.size}} {{.path.filename}}",
+			"1 c.json"},
 		{git(`files: [{path: linked/*}]`), "{{.env.name}}", "dev"},
 		{git(`files: [{path: saved/*}]`), "{{.a}}", "1; 1; 1"},
 		{git(`files: [{path: bad/syntax.yaml}]`), "x", "error: bad/syntax.yaml:"},
@@ -118,15 +128,19 @@ func TestGenerators(t *testing.T) {
 
 		{pair("matrix", ab, `{list: {elements: [{j: '{{k}}1'}, {j: z}]}}`), "flat {{k}}{{j}}", "aa1; az; bb1; bz"},
 		{pair("matrix", ab, ab), "flat {{k}}", "error: both generators give k"},
-		{pair("matrix", `{list: {elements: [{k: a, m: {p: 1}}]}}`, `{list: {elements: [{k: b, m: {q: 2}}]}}`), "{{.k}}{{.m}}", "amap[p:1 q:2]"},
-		{pair("matrix", git(`files: [{path: regions.yaml}]`), `{list: {elementsYaml: '{{toJson .regions}}'}}`), "{{.region}}", "east; west"},
+		{pair("matrix", `{list: {elements: [{k: a, m: {p: 1}}]}}`, `{list: {elements: [{k: b, m: {q: 2}}]}}`),
+			"{{.k}}{{.m}}", "amap[p:1 q:2]"},
+		{pair("matrix", git(`files: [{path: regions.yaml}]`), `{list: {elementsYaml: '{{toJson .regions}}'}}`),
+			"{{.region}}", "east; west"},
 		{pair("matrix", ab, `{clusters: {selector: {matchLabels: {region: north}}, values: {a: '{{.k}}', b: '{{.name}}'}}}`),
 			"{{.values.a}}{{.values.b}}", "aONE; bONE"},
 		{pair("matrix", ab, `{list: {elements: [{j: c}]}}`), `{{$_ := set . "j" (print .j .k)}}{{.j}}`, "ca; cb"},
 		{pair("matrix", ab, pair("merge", ab, pair("matrix", ab, ab))), "x", "error: nested only once"},
-		{pair("matrix", ab, `{matrix: {generators: 1}}`), "x", "error: generators/0/matrix/generators/1/matrix/generators has the wrong type"},
+		{pair("matrix", ab, `{matrix: {generators: 1}}`), "x",
+			"error: generators/0/matrix/generators/1/matrix/generators has the wrong type"},
 		{`{matrix: {generators: [` + ab + `]}}`, "x", "error: must have two"},
-		{pair("merge", `{list: {elements: [{k: a, v: true}, {k: b, v: true}]}}`, `{list: {elements: [{k: b, v: false}, {k: c}]}}`),
+		{pair("merge", `{list: {elements: [{k: a, v: true}, {k: b, v: true}]}}`,
+			`{list: {elements: [{k: b, v: false}, {k: c}]}}`),
 			"{{.k}}{{.v}}", "atrue; bfalse"},
 		{pair("merge", ab, `{list: {elements: [{k: a}, {k: a}]}}`), "x", `error: generators[1] gives {"k":"a"} twice`},
 	})
@@ -146,7 +160,8 @@ func TestFunctionsAndLimits(t *testing.T) {
 	expect(t, fixture(), [][3]string{
 		{one, `{{normalize .k}} {{slugify .k}} {{slugify 13 .k}} {{slugify 13 false .k}}`,
 			"feature--ber-long.name feature-ber-long-name feature-ber feature-ber"},
-		{one, `{{(fromYaml "a: [1]").a | toYaml}} {{fromYamlArray "[b]"}} {{int .id}} {{seq 3}} {{indent 1 "a"}}`, "- 1 [b] 123456789012 1 2 3  a"},
+		{one, `{{(fromYaml "a: [1]").a | toYaml}} {{fromYamlArray "[b]"}} {{int .id}} {{seq 3}} {{indent 1 "a"}}`,
+			"- 1 [b] 123456789012 1 2 3  a"},
 		{one, `{{$a := 1}}{{range until 2}}{{$a = add $a 1}}{{else}}{{end}}{{$a}}{{$a = .none}}{{$a}}`, "3<no value>"},
 		{one, `{{env "HOME"}}`, `error: item 1 of generators[0]: metadata.name: line 1: function "env" not defined`},
 		{one, `{{repeat 2000000000 "ab"}}`, "error: larger than"},
@@ -156,7 +171,8 @@ func TestFunctionsAndLimits(t *testing.T) {
 	})
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	for _, endless := range []string{`{{range 9000000000000}}{{end}}`, `{{define "a"}}{{template "a"}}{{end}}{{template "a"}}`} {
+	for _, endless := range []string{`{{range 9000000000000}}{{end}}`,
+		`{{define "a"}}{{template "a"}}{{end}}{{template "a"}}`} {
 		set := decodeSet(t, `goTemplate: true, generators: [`+one+`], template: {metadata: {name: '`+endless+`'}}`)
 		if _, err := Generate(ctx, set, Inputs{}); !errors.Is(err, ErrTemplate) {
 			t.Errorf("%s: got %v", endless, err)
@@ -177,11 +193,13 @@ func TestApplication(t *testing.T) {
 			`"project":"p","destination":{"name":"c"},"source":{"repoURL":"r","path":"own"}`},
 		{list + `templatePatch: '{spec: {project: q, source: {path: null, helm: {valuesObject: {n1: 9007199254740993}}}}}'`,
 			`"project":"p","destination":{"name":"c"},"source":{"repoURL":"r","helm":{"valuesObject":{"n1":9007199254740993}}}`},
-		{list + `templatePatch: '{spec: {source: {$patch: replace, repoURL: s}}, operation: {sync: {}}}'`, `"source":{"repoURL":"s"}}}`},
+		{list + `templatePatch: '{spec: {source: {$patch: replace, repoURL: s}}, operation: {sync: {}}}'`,
+			`"source":{"repoURL":"s"}}}`},
 		{list + `templatePatch: 'metadata: {finalizers: [mine]}'`, `["mine","` + ResourcesFinalizer + `"]`},
 		{list + `templatePatch: '{{if false}}x{{end}} '`, finalized},
 		{list + `templatePatch: 'metadata: {labels: {b: 1}}'`, `metadata.labels.b must be a string`},
-		{list + `templatePatch: '{{.none}}', goTemplateOptions: [missingkey=error]`, `templatePatch: line 1: at <.none>: map has no entry`},
+		{list + `templatePatch: '{{.none}}', goTemplateOptions: [missingkey=error]`,
+			`templatePatch: line 1: at <.none>: map has no entry`},
 		{list + `goTemplateOptions: [strict]`, `goTemplateOptions has "strict"`},
 	} {
 		result, err := Generate(t.Context(), decodeSet(t, tc[0]), Inputs{})
@@ -194,8 +212,10 @@ func TestApplication(t *testing.T) {
 func TestAParameterStaysText(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		text := rapid.StringMatching(`(["'{}:\\\n a]|\{\{k\}\}|\{\{\.k\}\})*`).Draw(r, "text")
-		for _, mode := range []string{`template: {spec: {source: {path: '{{k}}'}}}`, `goTemplate: true, template: {spec: {source: {path: '{{.k}}'}}}`} {
-			result, err := Generate(t.Context(), decodeSet(t, fmt.Sprintf("%s, generators: [{list: {elements: [{k: %q}]}}]", mode, text)), Inputs{})
+		for _, mode := range []string{`template: {spec: {source: {path: '{{k}}'}}}`,
+			`goTemplate: true, template: {spec: {source: {path: '{{.k}}'}}}`} {
+			result, err := Generate(t.Context(), decodeSet(t,
+				fmt.Sprintf("%s, generators: [{list: {elements: [{k: %q}]}}]", mode, text)), Inputs{})
 			if err != nil || result.Apps[0].Spec.Source.Path != text {
 				r.Fatalf("got %s, %v", identity(result.Apps), err)
 			}
@@ -211,7 +231,8 @@ func TestFilePatternsMatchAsGitDoes(t *testing.T) {
 	repo := testenv.NewRepo(t)
 	repo.Commit(files)
 	rapid.Check(t, func(r *rapid.T) {
-		text := rapid.StringMatching(`([ab?]|\*\*?|\[!?a\]|\.b){1,2}(/([ab?]|\*\*?|\[a-b\]|\.b){1,2}){0,2}`).Draw(r, "pattern")
+		text := rapid.StringMatching(`([ab?]|\*\*?|\[!?a\]|\.b){1,2}(/([ab?]|\*\*?|\[a-b\]|\.b){1,2}){0,2}`).Draw(r,
+			"pattern")
 		got, err := find(source.Files(files), []argo.PathPattern{{Path: text}}, pathspec,
 			func(_ string, e source.Entry) (bool, error) { return !e.Dir, nil })
 		if want := strings.Fields(repo.Git("ls-files", "--", text)); err != nil || !slices.Equal(got, want) {
@@ -236,7 +257,8 @@ func TestPlugin(t *testing.T) {
 	inputs := fixture()
 	inputs.Installation.Secrets["s"] = argo.Config{Data: map[string]string{"good": "hunter2\n", "bad": "x"}}
 	for name, token := range map[string]string{"good": "$s:good", "bad": "$s:bad", "plain": "hunter2"} {
-		inputs.Installation.ConfigMaps[name] = argo.Config{Data: map[string]string{"baseUrl": server.URL, "token": token}}
+		inputs.Installation.ConfigMaps[name] = argo.Config{Data: map[string]string{"baseUrl": server.URL,
+			"token": token}}
 	}
 	plugin := func(name, input string) string {
 		return `{plugin: {configMapRef: {name: ` + name + `}, input: {parameters: {k: ` + input + `}}}}`
@@ -256,7 +278,8 @@ func TestCodeHostsAndWhoMayUseThem(t *testing.T) {
 		switch {
 		case strings.HasSuffix(r.URL.Path, "/pulls"):
 			_, _ = fmt.Fprintf(w, `[{"number": 7, "title": %q, "labels": [{"name": "l"}],
-				"head": {"ref": "Fix/ü_%s", "sha": "0123456789"}}]`, r.Header.Get("Authorization"), strings.Repeat("a", 50))
+				"head": {"ref": "Fix/ü_%s", "sha": "0123456789"}}]`, r.Header.Get("Authorization"),
+				strings.Repeat("a", 50))
 		case strings.HasSuffix(r.URL.Path, "/repos"):
 			_, _ = io.WriteString(w, `[{"id": 12345678, "name": "r", "owner": {"login": "o"}, "default_branch": "A", "topics": ["x", "y"]}]`)
 		default:
@@ -281,7 +304,8 @@ func TestCodeHostsAndWhoMayUseThem(t *testing.T) {
 		return inputs
 	}
 	expect(t, with("argocd"), [][3]string{
-		{pulls(ref), "{{.number}} {{.branch_slug}} {{.head_short_sha}} {{.labels}} {{.title}}", "7 fix-u 01234567 [l] Bearer t"},
+		{pulls(ref), "{{.number}} {{.branch_slug}} {{.head_short_sha}} {{.labels}} {{.title}}",
+			"7 fix-u 01234567 [l] Bearer t"},
 		{pulls(""), "{{.title}}", "Bearer ambient"},
 		{pulls("tokenRef: {secretName: s, key: blank}"), "x", "error: is empty"},
 		{pulls("appSecretName: s"), "x", "error: no repo-creds Secret s"},
@@ -289,8 +313,10 @@ func TestCodeHostsAndWhoMayUseThem(t *testing.T) {
 			"flat {{repository_id}} {{branchNormalized}} {{short_sha_7}} {{labels}}", "12345678 a 0123456 x,y"},
 		{`{scmProvider: {awsCodeCommit: {}}}`, "x", "error: awsCodeCommit is not supported"},
 	})
-	expect(t, with("argocd", "enable.tokenref.strict.mode=true"), [][3]string{{pulls(ref), "x", "error: lacks the label"}})
-	expect(t, with("argocd", "enable.scm.providers=false"), [][3]string{{pulls(""), "x", "error: turns this generator off"}})
+	expect(t, with("argocd", "enable.tokenref.strict.mode=true"),
+		[][3]string{{pulls(ref), "x", "error: lacks the label"}})
+	expect(t, with("argocd", "enable.scm.providers=false"),
+		[][3]string{{pulls(""), "x", "error: turns this generator off"}})
 	expect(t, with("argocd", "allowed.scm.providers=https://other"), [][3]string{{pulls(""), "x", "error: is not in"}})
 	expect(t, with("control"), [][3]string{{pulls(""), "x", "error: outside the control namespace"}})
 	expect(t, with("control", "allowed.scm.providers="+server.URL), [][3]string{
@@ -320,8 +346,10 @@ status: {decisions: [{cluster: TWO, why: near}, {cluster: unknown}]}`)
 		"apiVersion": "example.com/v1", "kind": "placements", "statusListKey": "decisions", "matchKey": "cluster",
 	}}
 	expect(t, inputs, [][3]string{
-		{`{clusterDecisionResource: {configMapRef: duck, name: p, values: {v: w}}}`, "{{.server}} {{.why}} {{.values.v}}", "https://two near w"},
-		{`{clusterDecisionResource: {configMapRef: duck, labelSelector: {matchLabels: {a: b}}}}`, "flat {{name}}", "TWO"},
+		{`{clusterDecisionResource: {configMapRef: duck, name: p, values: {v: w}}}`,
+			"{{.server}} {{.why}} {{.values.v}}", "https://two near w"},
+		{`{clusterDecisionResource: {configMapRef: duck, labelSelector: {matchLabels: {a: b}}}}`, "flat {{name}}",
+			"TWO"},
 		{`{clusterDecisionResource: {configMapRef: duck, name: q}}`, "x", "error: none of the placements"},
 	})
 }

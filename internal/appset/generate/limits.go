@@ -57,7 +57,8 @@ func bound(t *template.Template) {
 				branch = n.BranchNode
 			case *parse.ActionNode:
 				if n.Pipe.IsAssign {
-					check := &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{parse.NewIdentifier(sizeCheck)}}
+					check := &parse.CommandNode{NodeType: parse.NodeCommand,
+						Args: []parse.Node{parse.NewIdentifier(sizeCheck)}}
 					n.Pipe.Cmds = append(n.Pipe.Cmds, check)
 				}
 			}

@@ -34,7 +34,8 @@ func onlyStrings(element params, prefix string) error {
 				continue
 			}
 		}
-		return fmt.Errorf("%s%s is %s, but must be a string without goTemplate", prefix, key, manifest.TypeName(element[key]))
+		return fmt.Errorf("%s%s is %s, but must be a string without goTemplate", prefix, key,
+			manifest.TypeName(element[key]))
 	}
 	return nil
 }

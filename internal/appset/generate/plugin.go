@@ -75,7 +75,8 @@ func (r *run) pluginClient(configMap string) (*http.Client, string, error) {
 		return nil, "", errors.New("requestTimeout must be a number of seconds")
 	}
 	return &http.Client{
-		Timeout:   cmp.Or(time.Duration(seconds)*time.Second, pluginTimeout),
-		Transport: &scm.Transport{Base: http.DefaultTransport, Origin: base, Authorization: "Bearer " + strings.TrimSpace(token)},
+		Timeout: cmp.Or(time.Duration(seconds)*time.Second, pluginTimeout),
+		Transport: &scm.Transport{Base: http.DefaultTransport, Origin: base, Authorization: "Bearer " +
+			strings.TrimSpace(token)},
 	}, base.JoinPath("api/v1/getparams.execute").String(), nil
 }

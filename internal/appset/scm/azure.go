@@ -59,7 +59,8 @@ func (a azure) repositories(ctx context.Context, _ bool) ([]Repository, error) {
 	all, err := get[azureList[repository]](ctx, a.host, a.api+azureVersion)
 	usable := slices.DeleteFunc(all.Value, func(r repository) bool { return r.DefaultBranch == "" || r.IsDisabled })
 	return convert(usable, func(r repository) Repository {
-		return Repository{Organization: a.Organization, Name: r.Name, ID: r.ID, URL: r.RemoteURL, Branch: shortRef(r.DefaultBranch)}
+		return Repository{Organization: a.Organization, Name: r.Name, ID: r.ID, URL: r.RemoteURL,
+			Branch: shortRef(r.DefaultBranch)}
 	}), err
 }
 

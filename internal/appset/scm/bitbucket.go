@@ -90,7 +90,8 @@ func (b bitbucket) repositories(ctx context.Context, https bool) ([]Repository, 
 	}
 	all, err := bitbucketPages[repository](ctx, b, b.at("repositories", b.Owner)+"?role=member&pagelen=100")
 	return convert(all, func(r repository) Repository {
-		return Repository{Organization: b.Owner, Name: r.Slug, ID: r.UUID, URL: r.Links.url(https), Branch: r.MainBranch.Name}
+		return Repository{Organization: b.Owner, Name: r.Slug, ID: r.UUID, URL: r.Links.url(https),
+			Branch: r.MainBranch.Name}
 	}), err
 }
 

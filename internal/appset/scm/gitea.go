@@ -15,7 +15,8 @@ type giteaHost struct {
 }
 
 func openGitea(ctx context.Context, h host) (service, error) {
-	client, err := gitea.NewClient(h.api, gitea.SetContext(ctx), gitea.SetHTTPClient(h.client), gitea.SetGiteaVersion(""))
+	client, err := gitea.NewClient(h.api, gitea.SetContext(ctx), gitea.SetHTTPClient(h.client),
+		gitea.SetGiteaVersion(""))
 	return giteaHost{h, client}, err
 }
 
@@ -24,7 +25,8 @@ func giteaPages[T any](fetch func(gitea.ListOptions) ([]T, *gitea.Response, erro
 	count := 0
 	return pages(1, func(page int) ([]T, int, error) {
 		items, response, err := fetch(gitea.ListOptions{Page: page, PageSize: pageSize})
-		if count += len(items); err != nil || len(items) == 0 || response.Header.Get("X-Total-Count") == strconv.Itoa(count) {
+		if count += len(items); err != nil || len(items) == 0 ||
+			response.Header.Get("X-Total-Count") == strconv.Itoa(count) {
 			return items, 0, err
 		}
 		return items, page + 1, nil
@@ -35,11 +37,13 @@ func labelName(label *gitea.Label) string { return label.Name }
 
 func (g giteaHost) pullRequests(context.Context) ([]PullRequest, error) {
 	all, err := giteaPages(func(page gitea.ListOptions) ([]*gitea.PullRequest, *gitea.Response, error) {
-		return g.tea.ListRepoPullRequests(g.Owner, g.Repo, gitea.ListPullRequestsOptions{ListOptions: page, State: gitea.StateOpen})
+		return g.tea.ListRepoPullRequests(g.Owner, g.Repo,
+			gitea.ListPullRequestsOptions{ListOptions: page, State: gitea.StateOpen})
 	})
 	return labelled(convert(all, func(pr *gitea.PullRequest) PullRequest {
 		return PullRequest{
-			Number: pr.Index, Title: pr.Title, Author: orZero(pr.Poster).UserName, Labels: convert(pr.Labels, labelName),
+			Number: pr.Index, Title: pr.Title, Author: orZero(pr.Poster).UserName,
+			Labels: convert(pr.Labels, labelName),
 			Branch: orZero(pr.Head).Ref, TargetBranch: orZero(pr.Base).Ref, SHA: orZero(pr.Head).Sha,
 		}
 	}), g.Labels), err

@@ -95,7 +95,8 @@ func (g gitHub) repositories(ctx context.Context, https bool) ([]Repository, err
 func (g gitHub) branches(ctx context.Context, r Repository) ([]branch, error) {
 	all, err := gitHubPages(func(page github.ListOptions) ([]*github.Branch, *github.Response, error) {
 		if g.AllBranches {
-			return g.Repositories.ListBranches(ctx, r.Organization, r.Name, &github.BranchListOptions{ListOptions: page})
+			return g.Repositories.ListBranches(ctx, r.Organization, r.Name,
+				&github.BranchListOptions{ListOptions: page})
 		}
 		b, _, err := g.Repositories.GetBranch(ctx, r.Organization, r.Name, r.Branch, 1)
 		return []*github.Branch{b}, nil, err
@@ -104,6 +105,7 @@ func (g gitHub) branches(ctx context.Context, r Repository) ([]branch, error) {
 }
 
 func (g gitHub) stat(ctx context.Context, r Repository, path string) error {
-	_, _, _, err := g.Repositories.GetContents(ctx, r.Organization, r.Name, path, &github.RepositoryContentGetOptions{Ref: r.Branch})
+	_, _, _, err := g.Repositories.GetContents(ctx, r.Organization, r.Name, path,
+		&github.RepositoryContentGetOptions{Ref: r.Branch})
 	return err
 }

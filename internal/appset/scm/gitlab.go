@@ -53,7 +53,8 @@ func (g gitLab) pullRequests(ctx context.Context) ([]PullRequest, error) {
 func (g gitLab) repositories(ctx context.Context, https bool) ([]Repository, error) {
 	all, err := gitLabPages(func(page gitlab.ListOptions) ([]*gitlab.Project, *gitlab.Response, error) {
 		return g.lab.Groups.ListGroupProjects(g.Group, &gitlab.ListGroupProjectsOptions{
-			ListOptions: page, IncludeSubGroups: &g.IncludeSubgroups, WithShared: g.IncludeSharedProjects, Topic: given(g.Topic),
+			ListOptions: page, IncludeSubGroups: &g.IncludeSubgroups, WithShared: g.IncludeSharedProjects,
+			Topic: given(g.Topic),
 		}, gitlab.WithContext(ctx))
 	})
 	return convert(all, func(p *gitlab.Project) Repository {
@@ -70,7 +71,8 @@ func (g gitLab) branches(ctx context.Context, r Repository) ([]branch, error) {
 	}
 	all, err := gitLabPages(func(page gitlab.ListOptions) ([]*gitlab.Branch, *gitlab.Response, error) {
 		if g.AllBranches {
-			return g.lab.Branches.ListBranches(r.ID, &gitlab.ListBranchesOptions{ListOptions: page}, gitlab.WithContext(ctx))
+			return g.lab.Branches.ListBranches(r.ID, &gitlab.ListBranchesOptions{ListOptions: page},
+				gitlab.WithContext(ctx))
 		}
 		b, _, err := g.lab.Branches.GetBranch(r.ID, r.Branch, gitlab.WithContext(ctx))
 		return []*gitlab.Branch{b}, nil, err

@@ -75,7 +75,9 @@ func PullRequests(ctx context.Context, g *argo.PullRequestGenerator, access Acce
 		return nil, brief(err)
 	}
 	return slices.DeleteFunc(all, func(pr PullRequest) bool {
-		return len(filters) > 0 && !slices.ContainsFunc(filters, func(matches func(PullRequest) bool) bool { return matches(pr) })
+		return len(filters) > 0 && !slices.ContainsFunc(filters, func(matches func(PullRequest) bool) bool {
+			return matches(pr)
+		})
 	}), nil
 }
 

@@ -98,13 +98,16 @@ func TestPullRequests(t *testing.T) {
 		routes              map[string]string
 	}{
 		{`github: {API, owner: o, repo: r, labels: [l], ` + token + `}`, "Bearer t", map[string]string{
-			"/api/v3/repos/o/r/pulls":        f(`Link: <BASE/x?page=2>; rel="next" | [`+hub+`,`+hub+`]`, 1, "a", "l", 3, "a", "other"),
+			"/api/v3/repos/o/r/pulls": f(`Link: <BASE/x?page=2>; rel="next" | [`+hub+`,`+hub+`]`, 1, "a", "l", 3,
+				"a", "other"),
 			"/api/v3/repos/o/r/pulls?page=2": f(`[`+hub+`,`+hub+`]`, 2, "b", "l", 4, "wip", "l"),
 		}},
-		{`gitlab: {API, project: g/p, labels: [l], pullRequestState: opened, ` + token + `}`, "Bearer t", map[string]string{
-			"/api/v4/projects/g%2Fp/merge_requests?labels=l&state=opened":        f(`X-Next-Page: 2 | [`+lab+`]`, 1, "a"),
-			"/api/v4/projects/g%2Fp/merge_requests?labels=l&state=opened&page=2": f(`[`+lab+`]`, 2, "b"),
-		}},
+		{`gitlab: {API, project: g/p, labels: [l], pullRequestState: opened, ` + token + `}`, "Bearer t",
+			map[string]string{
+				"/api/v4/projects/g%2Fp/merge_requests?labels=l&state=opened": f(`X-Next-Page: 2 | [`+lab+`]`, 1,
+					"a"),
+				"/api/v4/projects/g%2Fp/merge_requests?labels=l&state=opened&page=2": f(`[`+lab+`]`, 2, "b"),
+			}},
 		{`gitea: {API, owner: o, repo: r, ` + token + `}`, "Bearer t", map[string]string{
 			"/api/v1/repos/o/r/pulls?state=open&page=1": f(`[`+hub+`]`, 1, "a", "l"),
 			"/api/v1/repos/o/r/pulls?state=open&page=2": f(`X-Total-Count: 2 | [`+hub+`]`, 2, "b", "l"),
@@ -113,17 +116,22 @@ func TestPullRequests(t *testing.T) {
 			"/repositories/o/r/pullrequests": f(`{next: 'BASE/more', values: [`+cloud+`]}`, 1, "a"),
 			"/more":                          f(`{values: [`+cloud+`]}`, 2, "b"),
 		}},
-		{`bitbucketServer: {API, project: P, repo: r, basicAuth: {username: u, passwordRef: {key: t}}}`, "Basic dTp0", map[string]string{
-			"/rest/api/1.0/projects/P/repos/r/pull-requests":         f(`{nextPageStart: 1, values: [`+center+`]}`, 1, "a"),
-			"/rest/api/1.0/projects/P/repos/r/pull-requests?start=1": f(`{isLastPage: true, values: [`+center+`]}`, 2, "b"),
-		}},
+		{`bitbucketServer: {API, project: P, repo: r, basicAuth: {username: u, passwordRef: {key: t}}}`, "Basic dTp0",
+			map[string]string{
+				"/rest/api/1.0/projects/P/repos/r/pull-requests": f(`{nextPageStart: 1, values: [`+center+`]}`, 1,
+					"a"),
+				"/rest/api/1.0/projects/P/repos/r/pull-requests?start=1": f(`{isLastPage: true, values: [`+center+`]}`,
+					2,
+					"b"),
+			}},
 		{`azuredevops: {API, organization: o, project: my p, repo: r, ` + token + `}`, "Basic OnQ=", map[string]string{
 			"/o/my%20p/_apis/git/repositories/r/pullrequests": `{value: [` + f(devOps, 1, "a") +
 				strings.Repeat(f(devOps, 3, "wip"), pageSize-1) + `]}`,
 			"/o/my%20p/_apis/git/repositories/r/pullrequests?$skip=100": `{value: [` + f(devOps, 2, "b") + `]}`,
 		}},
 	} {
-		g := spec[argo.PullRequestGenerator](t, `{filters: [{branchMatch: ^a}, {branchMatch: ^b, titleMatch: T}], `+tc.spec+`}`,
+		g := spec[argo.PullRequestGenerator](t,
+			`{filters: [{branchMatch: ^a}, {branchMatch: ^b, titleMatch: T}], `+tc.spec+`}`,
 			serve(t, tc.authorization, tc.routes))
 		pulls, err := PullRequests(t.Context(), g, open{})
 		got := fmt.Sprint(convert(pulls, func(pr PullRequest) PullRequest { pr.Labels = nil; return pr }), err)
@@ -157,33 +165,39 @@ func TestRepositories(t *testing.T) {
 			"/api/v3/orgs/o/repos": `Link: <BASE/x?page=2>; rel="next" | [{name: e, owner: {login: o}, default_branch: main},
 				{name: r, owner: {login: o}, default_branch: main, archived: true}]`,
 			"/api/v3/orgs/o/repos?page=2": `[{name: r, owner: {login: o}, default_branch: main, clone_url: web}]`,
-			"/api/v3/repos/o/r/branches":  tips, "/api/v3/repos/o/r/branches/main": tip, "/api/v3/repos/o/r/contents/k8s?ref=dev": `[]`,
+			"/api/v3/repos/o/r/branches":  tips, "/api/v3/repos/o/r/branches/main": tip,
+			"/api/v3/repos/o/r/contents/k8s?ref=dev": `[]`,
 		}},
 		{`gitlab: {API, group: o, topic: x, ALL}`, map[string]string{
 			"/api/v4/groups/o/projects?topic=x":        `X-Next-Page: 2 | [{id: 2, path: e}]`,
 			"/api/v4/groups/o/projects?topic=x&page=2": `[{id: 1, path: r, namespace: {full_path: o}, default_branch: main, http_url_to_repo: web}]`,
 			"/api/v4/projects/1/repository/branches":   tips, "/api/v4/projects/1/repository/branches/main": tip,
-			"/api/v4/projects/1/repository/tree": `[]`, "/api/v4/projects/1/repository/tree?path=k8s&ref=dev": `[{name: a}]`,
+			"/api/v4/projects/1/repository/tree":                  `[]`,
+			"/api/v4/projects/1/repository/tree?path=k8s&ref=dev": `[{name: a}]`,
 		}},
 		{`gitea: {API, owner: o, ALL}`, map[string]string{
 			"/api/v1/orgs/o/repos?page=1": `[{name: e, empty: true}]`, "/api/v1/orgs/o/repos": `[]`,
-			"/api/v1/orgs/o/repos?page=2": `[{name: r, default_branch: main, html_url: web}]`, "/api/v1/repos/o/r/labels": `[]`,
-			"/api/v1/repos/o/r/branches": `X-Total-Count: 2 | ` + tips, "/api/v1/repos/o/r/branches/main": tip,
+			"/api/v1/orgs/o/repos?page=2": `[{name: r, default_branch: main, html_url: web}]`,
+			"/api/v1/repos/o/r/labels":    `[]`,
+			"/api/v1/repos/o/r/branches":  `X-Total-Count: 2 | ` + tips, "/api/v1/repos/o/r/branches/main": tip,
 			"/api/v1/repos/o/r/contents/k8s?ref=dev": `[]`,
 		}},
 		{`bitbucket: {API, owner: o, ALL}`, map[string]string{
-			"/repositories/o":                 `{values: [{slug: e}, {slug: r, mainbranch: {name: main}, ` + links + `}]}`,
+			"/repositories/o": `{values: [{slug: e}, {slug: r, mainbranch: {name: main}, ` + links +
+				`}]}`,
 			"/repositories/o/r/refs/branches": `{values: ` + tips + `}`, "/repositories/o/r/refs/branches/main": tip,
 			"/repositories/o/r/src/d/k8s?format=meta": `{}`,
 		}},
 		{`bitbucketServer: {API, project: o, ALL}`, map[string]string{
 			"/rest/api/1.0/projects/o/repos":                    `{values: [{name: e, slug: e}, {name: r, slug: s, project: {key: o}, ` + links + `}]}`,
 			"/rest/api/1.0/projects/o/repos/s/branches":         `{values: ` + tips + `}`,
-			"/rest/api/1.0/projects/o/repos/s/branches/default": tip, "/rest/api/1.0/projects/o/repos/s/browse/k8s?at=d": `{}`,
+			"/rest/api/1.0/projects/o/repos/s/branches/default": tip,
+			"/rest/api/1.0/projects/o/repos/s/browse/k8s?at=d":  `{}`,
 		}},
 		{`azureDevOps: {API, organization: o, teamProject: p, ALL}`, map[string]string{
-			"/o/p/_apis/git/repositories":                  `{value: [{name: e}, {name: r, defaultBranch: refs/heads/main, remoteUrl: web}]}`,
-			"/o/p/_apis/git/repositories/r/stats/branches": `{value: ` + tips + `}`, "/o/p/_apis/git/repositories/r/stats/branches?name=main": tip,
+			"/o/p/_apis/git/repositories":                                                `{value: [{name: e}, {name: r, defaultBranch: refs/heads/main, remoteUrl: web}]}`,
+			"/o/p/_apis/git/repositories/r/stats/branches":                               `{value: ` + tips + `}`,
+			"/o/p/_apis/git/repositories/r/stats/branches?name=main":                     tip,
 			"/o/p/_apis/git/repositories/r/items?path=k8s&versionDescriptor.version=dev": `{}`,
 		}},
 	} {
@@ -195,7 +209,8 @@ func TestRepositories(t *testing.T) {
 			{"true", `{repositoryMatch: r, pathsDoNotExist: [k8s]}, {branchMatch: none}`, "[o/r web main m]"},
 			{"true", `{repositoryMatch: e}, {labelMatch: .}`, "[]"},
 		} {
-			text := `{cloneProtocol: https, filters: [` + variant[1] + `], ` + strings.Replace(tc.spec, "ALL", "allBranches: "+variant[0], 1) + `}`
+			text := `{cloneProtocol: https, filters: [` + variant[1] + `], ` +
+				strings.Replace(tc.spec, "ALL", "allBranches: "+variant[0], 1) + `}`
 			found, err := Repositories(t.Context(), spec[argo.SCMGenerator](t, text, api), open{})
 			got := fmt.Sprint(convert(found, func(r Repository) string {
 				return fmt.Sprintf("%s/%s %s %s %s", r.Organization, r.Name, r.URL, r.Branch, r.SHA)
@@ -215,10 +230,11 @@ func TestAListIsWholeOrAnError(t *testing.T) {
 		want    string
 	}{
 		"short limit": {429, map[string]string{"Retry-After": "0"}, "<nil>"},
-		"long limit":  {403, map[string]string{"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": strconv.FormatInt(reset.Unix(), 10)}, "rate limited"},
-		"forbidden":   {403, nil, "403 Forbidden"},
-		"broken":      {502, nil, "502 Bad Gateway"},
-		"gone":        {404, nil, "a page of the list is gone"},
+		"long limit": {403, map[string]string{"X-RateLimit-Remaining": "0",
+			"X-RateLimit-Reset": strconv.FormatInt(reset.Unix(), 10)}, "rate limited"},
+		"forbidden": {403, nil, "403 Forbidden"},
+		"broken":    {502, nil, "502 Bad Gateway"},
+		"gone":      {404, nil, "a page of the list is gone"},
 	} {
 		var requests atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -234,10 +250,12 @@ func TestAListIsWholeOrAnError(t *testing.T) {
 			}
 			_, _ = io.WriteString(w, `[{"number": 1}]`)
 		}))
-		g := spec[argo.PullRequestGenerator](t, `{continueOnRepoNotFoundError: true, github: {API, owner: o, repo: r}}`, server.URL)
+		g := spec[argo.PullRequestGenerator](t, `{continueOnRepoNotFoundError: true, github: {API, owner: o, repo: r}}`,
+			server.URL)
 		pulls, err := PullRequests(t.Context(), g, open{})
 		server.Close()
-		if text := fmt.Sprint(err); !strings.Contains(text, tc.want) || strings.Contains(text, "hunter2") || (err == nil) != (len(pulls) == 2) {
+		if text := fmt.Sprint(err); !strings.Contains(text, tc.want) || strings.Contains(text, "hunter2") ||
+			(err == nil) != (len(pulls) == 2) {
 			t.Errorf("%s: got %v, %v", name, pulls, err)
 		}
 		if refusal, _ := errors.AsType[*Refusal](err); name == "long limit" && !refusal.RetryAt.Equal(reset) {
@@ -277,7 +295,8 @@ func TestAGitHubAppOnAServerWithItsOwnAuthority(t *testing.T) {
 	defer server.Close()
 	access := open{app: map[string]string{
 		"githubAppID": "5", "githubAppEnterpriseBaseUrl": server.URL + "/api/v3",
-		"githubAppPrivateKey": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})),
+		"githubAppPrivateKey": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY",
+			Bytes: x509.MarshalPKCS1PrivateKey(key)})),
 	}}
 	g := spec[argo.PullRequestGenerator](t, `{github: {owner: o, repo: r, appSecretName: app}}`, "")
 	if _, err := PullRequests(t.Context(), g, access); !strings.Contains(fmt.Sprint(err), "certificate") {

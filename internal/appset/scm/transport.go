@@ -73,7 +73,8 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return response, nil
 		}
 		_ = response.Body.Close()
-		refusal := &Refusal{request.URL.Scheme + "://" + request.URL.Host + request.URL.EscapedPath(), response.StatusCode, retryAt(response)}
+		place := request.URL.Scheme + "://" + request.URL.Host + request.URL.EscapedPath()
+		refusal := &Refusal{place, response.StatusCode, retryAt(response)}
 		pause := time.Until(refusal.RetryAt)
 		if refusal.RetryAt.IsZero() || pause > longestPause || attempt == attempts || request.Method != http.MethodGet {
 			return nil, refusal
@@ -98,7 +99,8 @@ func retryAt(response *http.Response) time.Time {
 	if date, err := http.ParseTime(header("Retry-After")); err == nil {
 		return date
 	}
-	if reset, err := strconv.ParseInt(header("RateLimit-Reset"), 10, 64); err == nil && header("RateLimit-Remaining") == "0" {
+	reset, err := strconv.ParseInt(header("RateLimit-Reset"), 10, 64)
+	if err == nil && header("RateLimit-Remaining") == "0" {
 		return time.Unix(reset, 0)
 	}
 	if response.StatusCode == http.StatusTooManyRequests {
