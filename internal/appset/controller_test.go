@@ -15,7 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
 
-	"github.com/plumbcd/plumb/internal/appset/generate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/push"
 	"github.com/plumbcd/plumb/internal/source"
@@ -159,7 +158,8 @@ func TestLifecycle(t *testing.T) {
 	r.until("2", r.field("ApplicationSet", "set", "status", "resourcesCount"))
 
 	r.patch("Application", "a", `{"spec": {"source": {"path": "edited"}}, "metadata": {
-		"annotations": {"stray": "x", "`+appRefreshAnnotation+`": "hard"}, "finalizers": ["`+"post-delete-finalizer.argocd.argoproj.io"+`"]}}`)
+		"annotations": {"stray": "x", "`+argo.RefreshAnnotation+`": "hard"}, `+
+		`"finalizers": ["`+argo.PostDeleteFinalizer+`"]}}`)
 	r.until("a", r.field("Application", "a", "spec", "source", "path"))
 	r.until(`map\[[^ ]*refresh:hard\]`, r.field("Application", "a", "metadata", "annotations"))
 	r.until(`\[post-delete\S* resources-\S*\]`, r.field("Application", "a", "metadata", "finalizers"))
@@ -191,7 +191,8 @@ func TestNothingIsWrittenWhenNothingChanges(t *testing.T) {
 	r.until("2", r.field("ApplicationSet", "set", "status", "resourcesCount"))
 	r.stop()
 	// These are other spellings of the same, which Argo CD may have left.
-	r.patch("Application", "a", `{"spec": {"syncPolicy": {"automated": {"selfHeal": false}}, "source": {"directory": {"jsonnet": {}}}}}`)
+	r.patch("Application", "a", `{"spec": {"syncPolicy": {"automated": {"selfHeal": false}}, `+
+		`"source": {"directory": {"jsonnet": {}}}}}`)
 	r.writes.Store(0)
 	r.start()
 	r.refresh()
@@ -218,7 +219,7 @@ func TestPoliciesAndOwnership(t *testing.T) {
 	r.params("applicationsetcontroller.policy: create-only, applicationsetcontroller.enable.policy.override: 'true'")
 	r.until("a", r.field("Application", "a", "spec", "source", "path"))
 
-	r.patch("ApplicationSet", "set", `{"metadata": {"finalizers": ["`+generate.ResourcesFinalizer+`"]}}`)
+	r.patch("ApplicationSet", "set", `{"metadata": {"finalizers": ["`+argo.ResourcesFinalizer+`"]}}`)
 	r.cluster.Delete(t, version, "ApplicationSet", r.namespace, "set")
 	r.until("<nil>", r.field("ApplicationSet", "set", "kind"))
 	r.until("<nil>", r.field("Application", "b", "metadata", "ownerReferences"))
@@ -228,6 +229,16 @@ func TestPoliciesAndOwnership(t *testing.T) {
 	r.disowned.Store(false)
 	r.Rescan()
 	r.until(".*name:set.*", r.field("Application", "b", "metadata", "ownerReferences"))
+}
+
+func TestDryRun(t *testing.T) {
+	r := newRig(t)
+	r.stop()
+	r.params("applicationsetcontroller.dryrun: 'true'")
+	r.start()
+	r.apply(list("a b"))
+	r.until(".*holds back changes to 2 Applications.*", r.health)
+	r.until("", r.apps)
 }
 
 func TestMassDeletionWaits(t *testing.T) {

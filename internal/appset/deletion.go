@@ -13,7 +13,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/plumbcd/plumb/internal/appset/generate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
 	"github.com/plumbcd/plumb/kube"
@@ -58,7 +57,8 @@ func guardDeletion(annotations map[string]string, doomed []*argo.Application, to
 	if len(names) > smallDeletion {
 		names = append(names[:smallDeletion], "...")
 	}
-	return fmt.Errorf("this change would delete %d of %d Applications (%s), and waits; to confirm it, annotate the set with %s=%s",
+	return fmt.Errorf("this change would delete %d of %d Applications (%s), and waits; "+
+		"to confirm it, annotate the set with %s=%s",
 		len(doomed), total, strings.Join(names, ", "), confirmAnnotation, code)
 }
 
@@ -85,8 +85,8 @@ func (p *pass) deletions(apps []*argo.Application) []write {
 func (p *pass) delete(ctx context.Context, app *argo.Application) error {
 	// The objects of a cluster that is no longer registered cannot be deleted, and are left as they are.
 	_, err := p.settings.clusters.Find(app.Spec.Destination, app.Spec.ProjectName())
-	if kept := withoutFinalizer(app.Meta); errors.Is(err, destination.ErrNotRegistered) &&
-		len(kept) < len(app.Meta.Finalizers) {
+	kept := withoutFinalizer(app.Meta)
+	if errors.Is(err, destination.ErrNotRegistered) && len(kept) < len(app.Meta.Finalizers) {
 		if err := p.patchApp(ctx, app, manifest.Object{"metadata": map[string]any{"finalizers": kept}}); err != nil {
 			return err
 		}
@@ -104,7 +104,7 @@ func (p *pass) delete(ctx context.Context, app *argo.Application) error {
 // withoutFinalizer drops the resources finalizer in each of its forms.
 func withoutFinalizer(meta argo.Meta) []string {
 	return slices.DeleteFunc(slices.Clone(meta.Finalizers), func(f string) bool {
-		return strings.HasPrefix(f, generate.ResourcesFinalizer)
+		return strings.HasPrefix(f, argo.ResourcesFinalizer)
 	})
 }
 

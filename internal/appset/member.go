@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -50,8 +51,14 @@ func (m *member) revisions() []string {
 }
 
 func (m *member) refreshing() bool {
-	_, asked := m.live.Meta.Annotations[appRefreshAnnotation]
+	_, asked := m.live.Meta.Annotations[argo.RefreshAnnotation]
 	return asked
+}
+
+// pausedUntil returns the end of a pause, or zero if it has none.
+func (m *member) pausedUntil() time.Time {
+	until, _ := time.Parse(time.RFC3339, m.live.Meta.Annotations[argo.PausedUntilAnnotation])
+	return until
 }
 
 // assess sets the phase. Held says that the Application could not be brought to its generated spec.
@@ -82,6 +89,8 @@ func (m *member) assess(held bool, previous argo.RolloutStatus) {
 		m.phase = healthy
 	case status.Sync.Status == argo.Synced || attempted:
 		m.phase = progressing
+	case m.live.HasPause() && (m.pausedUntil().IsZero() || time.Now().Before(m.pausedUntil())):
+		m.phase, m.message = waiting, "It is paused"
 	case m.wouldEmpty():
 		m.phase, m.message = waiting, "Its sync would prune every object; set allowEmpty, or sync it by hand"
 	default:
@@ -100,16 +109,13 @@ func (m *member) compared() bool {
 }
 
 func sameSources(a, b []argo.Source) bool {
-	return reflect.DeepEqual(a, b) || digestOf(a) == digestOf(b)
-}
-
-func digestOf(values ...any) string {
-	data, _ := json.Marshal(values, json.Deterministic(true)) // they were read from JSON
-	return fmt.Sprintf("%x", sha256.Sum256(data))[:16]
+	return reflect.DeepEqual(a, b) || argo.Equal(a, b)
 }
 
 func (m *member) specDigest() string {
-	return digestOf(m.live.Spec.AllSources(), m.live.Spec.Destination)
+	spec := &m.live.Spec
+	data, _ := json.Marshal([]any{spec.AllSources(), spec.Destination}, json.Deterministic(true)) // read from JSON
+	return fmt.Sprintf("%x", sha256.Sum256(data))[:16]
 }
 
 // lastSync reports whether the last operation was a whole sync of the present spec, and its revisions.
@@ -139,9 +145,9 @@ func (m *member) wouldEmpty() bool {
 
 // operation returns a sync of the very revisions that the steps before have passed, whatever is committed meanwhile.
 func (m *member) operation() *argo.Operation {
+	compared := m.live.Status.Sync
 	operation := &argo.Operation{
-		Sync: &argo.SyncOperation{Revision: m.live.Status.Sync.Revision,
-			Revisions: m.live.Status.Sync.Revisions},
+		Sync:        &argo.SyncOperation{Revision: compared.Revision, Revisions: compared.Revisions},
 		InitiatedBy: argo.Initiator{Username: "applicationset-controller", Automated: true},
 		Info: []argo.NameValue{{Name: "Reason", Value: "A step of the set's RollingSync"},
 			{Name: specInfo, Value: m.specDigest()}},

@@ -54,9 +54,9 @@ func (p *pass) run(ctx context.Context) error {
 	if !p.set.Meta.DeletionTimestamp.IsZero() {
 		return p.finalize(ctx)
 	}
-	if p.deletesInReverse() && !slices.Contains(p.set.Meta.Finalizers, generate.ResourcesFinalizer) {
+	if p.deletesInReverse() && !slices.Contains(p.set.Meta.Finalizers, argo.ResourcesFinalizer) {
 		// The change brings the next pass.
-		return p.patchMeta(ctx, "finalizers", append(slices.Clip(p.set.Meta.Finalizers), generate.ResourcesFinalizer))
+		return p.patchMeta(ctx, "finalizers", append(slices.Clip(p.set.Meta.Finalizers), argo.ResourcesFinalizer))
 	}
 	g := p.generation(ctx)
 	rollout := p.set.Status.ApplicationStatus
@@ -182,6 +182,11 @@ func (p *pass) check(app *argo.Application, copies int) error {
 // planned from: a watch can lag, and generators can take minutes.
 func (p *pass) send(ctx context.Context, writes []write) error {
 	if len(writes) == 0 {
+		return nil
+	}
+	if dryRun, _ := strconv.ParseBool(p.setting("dryrun")); dryRun {
+		err := fmt.Errorf("applicationsetcontroller.dryrun holds back changes to %d Applications", len(writes))
+		p.problems = append(p.problems, problem{reason: "DryRun", err: err})
 		return nil
 	}
 	if err := p.confirmCurrent(ctx); err != nil {

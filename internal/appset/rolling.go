@@ -81,7 +81,9 @@ func (p *pass) roll(ctx context.Context, generated []*argo.Application) []argo.R
 		if m.assess(held[name], previous[name]); m.step >= 0 {
 			byStep[m.step] = append(byStep[m.step], m)
 		}
-		all = append(all, m)
+		if all = append(all, m); m.live != nil && time.Now().Before(m.pausedUntil()) {
+			p.queue.AddAfter(nameOf(p.set.Meta), time.Until(m.pausedUntil()))
+		}
 	}
 	if passed, starting := next(steps, byStep); len(starting) > 0 && p.allCurrent(ctx, passed, starting) {
 		p.start(ctx, starting)
@@ -150,7 +152,7 @@ func (p *pass) allCurrent(ctx context.Context, passed, starting []*member) bool 
 		}
 		p.refreshed[name] = latest
 		refreshes = append(refreshes, write{name, "RefreshApplicationError", func(ctx context.Context) error {
-			annotations := map[string]any{appRefreshAnnotation: "normal"}
+			annotations := map[string]any{argo.RefreshAnnotation: "normal"}
 			return p.patchApp(ctx, m.live, map[string]any{"metadata": map[string]any{"annotations": annotations}})
 		}})
 	}

@@ -73,7 +73,7 @@ func TestARolloutWaitsForTheStepBeforeToSeeTheCommit(t *testing.T) {
 	r.until("false", r.field("Application", "a", "spec", "syncPolicy", "automated", "enabled"))
 	revision := r.repo.Commit(nil)
 	r.report("b", revision, argo.OutOfSync, healthy, "")
-	r.until("normal", r.field("Application", "a", "metadata", "annotations", appRefreshAnnotation))
+	r.until("normal", r.field("Application", "a", "metadata", "annotations", argo.RefreshAnnotation))
 	r.report("c", revision, argo.OutOfSync, healthy, "")
 	r.stays("Healthy Waiting Waiting Waiting", "a b c d")
 
@@ -101,6 +101,17 @@ func TestARolloutWaitsForTheStepBeforeToSeeItsSpec(t *testing.T) {
 	r.stays("Waiting Waiting Waiting Waiting", "a b c d")
 	r.report("a", revision, argo.Synced, healthy, "")
 	r.stays("Healthy Pending Waiting Waiting", "a b* c d")
+}
+
+func TestAPauseHoldsARollout(t *testing.T) {
+	r, _ := rolledOut(t)
+	r.stop()
+	r.report("a", r.repo.Commit(nil), argo.OutOfSync, healthy, "")
+	r.patch("Application", "a", `{"metadata": {"annotations": {"`+argo.PausedAnnotation+`": "incident"}}}`)
+	r.start()
+	r.stays("Waiting Healthy Healthy Waiting", "a b c d")
+	r.patch("Application", "a", `{"metadata": {"annotations": null}}`)
+	r.until(`a\* b c d`, r.apps)
 }
 
 func TestDeletionInReverse(t *testing.T) {

@@ -22,12 +22,10 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-const appRefreshAnnotation = "argocd.argoproj.io/refresh"
-
 // keptAnnotations are set on an Application by those who work with it.
 var keptAnnotations = []string{
-	appRefreshAnnotation, "argocd.argoproj.io/hydrate", "notified.notifications.argoproj.io",
-	"argocd.argoproj.io/deletion-approved",
+	argo.RefreshAnnotation, "argocd.argoproj.io/hydrate", "notified.notifications.argoproj.io",
+	"argocd.argoproj.io/deletion-approved", argo.PausedAnnotation, argo.PausedUntilAnnotation,
 }
 
 func (p *pass) owner() argo.OwnerReference {
@@ -114,8 +112,8 @@ func (p *pass) keep(want, live argo.Meta) argo.Meta {
 	want.Annotations = keys(want.Annotations, live.Annotations, preserved.Annotations, keptAnnotations,
 		project.SplitList(p.setting("global.preserved.annotations")))
 	for _, f := range live.Finalizers {
-		if strings.HasPrefix(f, "pre-delete-finalizer.argocd.argoproj.io") ||
-			strings.HasPrefix(f, "post-delete-finalizer.argocd.argoproj.io") {
+		if strings.HasPrefix(f, argo.PreDeleteFinalizer) ||
+			strings.HasPrefix(f, argo.PostDeleteFinalizer) {
 			want.Finalizers = append(slices.Clip(want.Finalizers), f)
 		}
 	}

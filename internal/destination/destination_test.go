@@ -82,7 +82,9 @@ func TestTheLocalCluster(t *testing.T) {
 		}
 	}
 	in := installation("name=home;server=" + argo.InClusterServer)
-	in.ConfigMaps = map[string]argo.Config{argo.SettingsConfigMap: {Data: map[string]string{"cluster.inClusterEnabled": "false"}}}
+	in.ConfigMaps = map[string]argo.Config{
+		argo.SettingsConfigMap: {Data: map[string]string{"cluster.inClusterEnabled": "false"}},
+	}
 	for _, d := range []argo.Destination{{Name: "home"}, {Name: argo.InClusterName}, {Server: argo.InClusterServer}} {
 		if _, err := Parse(in, local).Find(d, ""); !errors.Is(err, ErrNotRegistered) {
 			t.Errorf("%+v while disabled: %v", d, err)
@@ -208,7 +210,8 @@ func TestARealClusterAcceptsEachIdentity(t *testing.T) {
 func TestEKS(t *testing.T) {
 	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><Credentials><AccessKeyId>%[2]s</AccessKeyId>
-			<SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken><Expiration>2099-01-01T00:00:00Z</Expiration>
+			<SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken>
+			<Expiration>2099-01-01T00:00:00Z</Expiration>
 			</Credentials></%[1]sResult></%[1]sResponse>`, r.FormValue("Action"),
 			r.FormValue("RoleArn")+r.FormValue("WebIdentityToken"))
 	}))
@@ -221,7 +224,8 @@ func TestEKS(t *testing.T) {
 	} {
 		t.Setenv(name, value)
 	}
-	const exec = `"execProviderConfig": {"command": "/usr/local/bin/argocd-k8s-auth", "args": ["aws", "--cluster-name=c"], "env": `
+	const exec = `"execProviderConfig": {"command": "/usr/local/bin/argocd-k8s-auth", "args": ["aws", ` +
+		`"--cluster-name=c"], "env": `
 	for _, tc := range [][3]string{
 		{`"awsAuthConfig": {"clusterName": "c"}`, "own", "eu-west-1"},
 		{`"awsAuthConfig": {"clusterName": "c", "profile": "ops"}`, "ops", "eu-west-1"},

@@ -96,8 +96,8 @@ func closest(clusters []*Cluster, project string) []*Cluster {
 		return clusters
 	}
 	for _, scope := range []string{project, ""} {
-		if in := slices.DeleteFunc(slices.Clone(clusters),
-			func(c *Cluster) bool { return c.Project != scope }); len(in) > 0 {
+		in := slices.DeleteFunc(slices.Clone(clusters), func(c *Cluster) bool { return c.Project != scope })
+		if len(in) > 0 {
 			return in
 		}
 	}

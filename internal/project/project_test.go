@@ -177,7 +177,8 @@ func TestApplicationsInOtherNamespaces(t *testing.T) {
 
 func TestServiceAccount(t *testing.T) {
 	const spec = `destinationServiceAccounts: [{server: 'https://dev*', namespace: '*', defaultServiceAccount: dev},
-		{server: '*', namespace: a, defaultServiceAccount: first}, {server: '*', namespace: '[ab]', defaultServiceAccount: 'x:y'},
+		{server: '*', namespace: a, defaultServiceAccount: first}, {server: '*', namespace: '[ab]', ` +
+		`defaultServiceAccount: 'x:y'},
 		{server: '*', defaultServiceAccount: home}, {server: '*', namespace: bad, defaultServiceAccount: '*'}]`
 	const on, lax = "application.sync.impersonation.enabled=true", "application.sync.impersonation.enforced=false"
 	for _, tc := range []struct {
@@ -230,7 +231,9 @@ base: {metadata: {}, spec: {sourceRepos: ['https://h/base']}}`)
 	lookUp := func(name string) *argo.Project { return projects[name] }
 	installation := func(globals string) *argo.Installation {
 		return &argo.Installation{
-			ConfigMaps: map[string]argo.Config{argo.SettingsConfigMap: {Data: map[string]string{"globalProjects": globals}}},
+			ConfigMaps: map[string]argo.Config{
+				argo.SettingsConfigMap: {Data: map[string]string{"globalProjects": globals}},
+			},
 			Secrets: map[string]argo.Config{"repo": {Labels: map[string]string{argo.SecretTypeLabel: "repository"},
 				Data: map[string]string{"url": "https://h/scoped", "project": "team"}}},
 		}

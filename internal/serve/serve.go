@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"github.com/plumbcd/plumb/internal/appset"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/cluster"
 	"github.com/plumbcd/plumb/internal/controller"
@@ -67,6 +68,8 @@ func Run(ctx context.Context, o Options) error {
 	loader.Follow(settings.Parser{Local: o.Cluster, Scripts: o.Scripts})
 	apps := controller.Start(ctx, loader, nil, registry)
 	notifier := notify.New(notify.Options{Store: resources, Metrics: registry, Commit: loader.Commit})
+	sets := appset.New(resources, loader.Sources)
+	registry.MustRegister(sets)
 
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /api/webhook", func(w http.ResponseWriter, r *http.Request) {
@@ -76,6 +79,7 @@ func Run(ctx context.Context, o Options) error {
 			return
 		}
 		apps.Pushed(event)
+		sets.Pushed(event)
 	})
 	metrics := http.NewServeMux()
 	metrics.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
@@ -84,6 +88,8 @@ func Run(ctx context.Context, o Options) error {
 		"metrics", o.MetricsListener.Addr().String())
 	servers, ctx := errgroup.WithContext(ctx)
 	servers.Go(func() error { notifier.Run(ctx); return nil })
+	servers.Go(func() error { sets.Run(ctx); return nil })
+	servers.Go(func() error { resources.ReleaseProjects(ctx); return nil })
 	servers.Go(func() error { return serveHTTP(ctx, o.Listener, routes) })
 	servers.Go(func() error { return serveHTTP(ctx, o.MetricsListener, metrics) })
 	err = servers.Wait()

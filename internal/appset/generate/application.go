@@ -15,9 +15,6 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-// ResourcesFinalizer makes the deletion of an Application delete its objects, and that of a set wait for its order.
-const ResourcesFinalizer = "resources-finalizer.argocd.argoproj.io"
-
 // overlay lays a generator's template over the set's. The CRD demands some fields of both, so an empty value is unset.
 func overlay(base, over map[string]any) map[string]any {
 	merged := make(map[string]any, len(base))
@@ -70,7 +67,7 @@ func (r *run) fill(template manifest.Object, p params) (o manifest.Object, err e
 	}
 	o, err = r.object(template, p)
 	if err == nil && !r.set.Spec.SyncPolicy.PreserveResourcesOnDeletion && len(o.List("metadata", "finalizers")) == 0 {
-		o.Set([]any{ResourcesFinalizer}, "metadata", "finalizers")
+		o.Set([]any{argo.ResourcesFinalizer}, "metadata", "finalizers")
 	}
 	return o, err
 }

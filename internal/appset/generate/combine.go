@@ -105,7 +105,7 @@ type dependent struct {
 }
 
 func newDependent(e *engine, g argo.Generator) (*dependent, error) {
-	d := &dependent{engine: e, strict: e.strict(), spec: g, values: map[string]manifest.Object{}}
+	d := &dependent{engine: e, strict: e.with("missingkey=error"), spec: g, values: map[string]manifest.Object{}}
 	g.Selector = argo.Selector{}
 	err := recode(g, &d.fields)
 	for kind := range d.fields {

@@ -29,14 +29,13 @@ func newEngine(ctx context.Context, spec *argo.SetSpec) (*engine, error) {
 			return nil, fmt.Errorf("goTemplateOptions has %q, which is none of %s", option, strings.Join(known, ", "))
 		}
 	}
-	return &engine{spec.GoTemplate, spec.GoTemplateOptions, map[string]*template.Template{}, boundedWriter{ctx: ctx}},
-		nil
+	e := &engine{goTemplate: spec.GoTemplate, out: boundedWriter{ctx: ctx}}
+	return e.with(spec.GoTemplateOptions...), nil
 }
 
-// strict returns an engine for which a missing key is an error.
-func (e *engine) strict() *engine {
-	return &engine{e.goTemplate, []string{"missingkey=error"}, map[string]*template.Template{},
-		boundedWriter{ctx: e.out.ctx}}
+// with returns a new engine that has other options.
+func (e *engine) with(options ...string) *engine {
+	return &engine{e.goTemplate, options, map[string]*template.Template{}, boundedWriter{ctx: e.out.ctx}}
 }
 
 func (e *engine) text(text string, p params) (string, error) {

@@ -106,7 +106,8 @@ func TestGenerators(t *testing.T) {
 
 		{`{clusters: {}}`, "flat {{nameNormalized}} {{server}}", "one https://one/; two https://two/; in-cluster " +
 			argo.InClusterServer},
-		{`{clusters: {selector: {matchExpressions: [{key: region, operator: NotIn, values: [north]}]}, values: {v: '{{.name}}'}}}`,
+		{`{clusters: {selector: {matchExpressions: [{key: region, operator: NotIn, values: [north]}]}, ` +
+			`values: {v: '{{.name}}'}}}`,
 			`{{.values.v}}[{{index .metadata.labels "none"}}]{{.metadata.annotations}}`, "TWO[]map[owner:red]"},
 		{`{clusters: {selector: {matchLabels: {region: north}}}}`, "flat {{metadata.labels.region}}", "north"},
 		{`{clusters: {flatList: true}}`, "{{range .clusters}}{{.name}},{{end}}", "ONE,TWO,in-cluster,"},
@@ -132,7 +133,8 @@ func TestGenerators(t *testing.T) {
 			"{{.k}}{{.m}}", "amap[p:1 q:2]"},
 		{pair("matrix", git(`files: [{path: regions.yaml}]`), `{list: {elementsYaml: '{{toJson .regions}}'}}`),
 			"{{.region}}", "east; west"},
-		{pair("matrix", ab, `{clusters: {selector: {matchLabels: {region: north}}, values: {a: '{{.k}}', b: '{{.name}}'}}}`),
+		{pair("matrix", ab, `{clusters: {selector: {matchLabels: {region: north}}, values: {a: '{{.k}}', `+
+			`b: '{{.name}}'}}}`),
 			"{{.values.a}}{{.values.b}}", "aONE; bONE"},
 		{pair("matrix", ab, `{list: {elements: [{j: c}]}}`), `{{$_ := set . "j" (print .j .k)}}{{.j}}`, "ca; cb"},
 		{pair("matrix", ab, pair("merge", ab, pair("matrix", ab, ab))), "x", "error: nested only once"},
@@ -185,17 +187,20 @@ func TestApplication(t *testing.T) {
 		spec: {project: p, destination: {name: c}, syncPolicy: {}, source: {repoURL: r, path: base, kustomize: {}}}}, `
 	const list = base + `generators: [{list: {elements: [{k: a}]}}], `
 	const meta = `{"name":"a","namespace":"argocd","labels":{"a":"x"}`
-	const finalized = meta + `,"finalizers":["` + ResourcesFinalizer + `"]}`
+	const finalized = meta + `,"finalizers":["` + argo.ResourcesFinalizer + `"]}`
 	for _, tc := range [][2]string{
 		{list, finalized + `,"spec":{"project":"p","destination":{"name":"c"},"source":{"repoURL":"r","path":"base"}}`},
 		{list + `syncPolicy: {preserveResourcesOnDeletion: true}`, meta + `},`},
-		{base + `generators: [{list: {elements: [{k: a}], template: {metadata: {}, spec: {project: '', source: {repoURL: '', path: own}}}}}]`,
+		{base + `generators: [{list: {elements: [{k: a}], template: {metadata: {}, spec: {project: '', ` +
+			`source: {repoURL: '', path: own}}}}}]`,
 			`"project":"p","destination":{"name":"c"},"source":{"repoURL":"r","path":"own"}`},
-		{list + `templatePatch: '{spec: {project: q, source: {path: null, helm: {valuesObject: {n1: 9007199254740993}}}}}'`,
-			`"project":"p","destination":{"name":"c"},"source":{"repoURL":"r","helm":{"valuesObject":{"n1":9007199254740993}}}`},
+		{list + `templatePatch: '{spec: {project: q, source: {path: null, ` +
+			`helm: {valuesObject: {n1: 9007199254740993}}}}}'`,
+			`"project":"p","destination":{"name":"c"},"source":{"repoURL":"r",` +
+				`"helm":{"valuesObject":{"n1":9007199254740993}}}`},
 		{list + `templatePatch: '{spec: {source: {$patch: replace, repoURL: s}}, operation: {sync: {}}}'`,
 			`"source":{"repoURL":"s"}}}`},
-		{list + `templatePatch: 'metadata: {finalizers: [mine]}'`, `["mine","` + ResourcesFinalizer + `"]`},
+		{list + `templatePatch: 'metadata: {finalizers: [mine]}'`, `["mine","` + argo.ResourcesFinalizer + `"]`},
 		{list + `templatePatch: '{{if false}}x{{end}} '`, finalized},
 		{list + `templatePatch: 'metadata: {labels: {b: 1}}'`, `metadata.labels.b must be a string`},
 		{list + `templatePatch: '{{.none}}', goTemplateOptions: [missingkey=error]`,
@@ -264,7 +269,9 @@ func TestPlugin(t *testing.T) {
 		return `{plugin: {configMapRef: {name: ` + name + `}, input: {parameters: {k: ` + input + `}}}}`
 	}
 	expect(t, inputs, [][3]string{
-		{plugin("good", "a"), "{{.got.applicationSetName}} {{.got.input.parameters.k}} {{.generator.input.parameters.k}}", "set a a"},
+		{plugin("good", "a"),
+			"{{.got.applicationSetName}} {{.got.input.parameters.k}} {{.generator.input.parameters.k}}",
+			"set a a"},
 		{plugin("good", "[a]"), "flat {{got.input.parameters.k.0}}", "a"},
 		{plugin("good", "broken"), "x", "error: no list of maps at output.parameters"},
 		{plugin("bad", "a"), "x", "error: answered 403 Forbidden"},
@@ -281,7 +288,8 @@ func TestCodeHostsAndWhoMayUseThem(t *testing.T) {
 				"head": {"ref": "Fix/ü_%s", "sha": "0123456789"}}]`, r.Header.Get("Authorization"),
 				strings.Repeat("a", 50))
 		case strings.HasSuffix(r.URL.Path, "/repos"):
-			_, _ = io.WriteString(w, `[{"id": 12345678, "name": "r", "owner": {"login": "o"}, "default_branch": "A", "topics": ["x", "y"]}]`)
+			_, _ = io.WriteString(w, `[{"id": 12345678, "name": "r", "owner": {"login": "o"}, `+
+				`"default_branch": "A", "topics": ["x", "y"]}]`)
 		default:
 			_, _ = io.WriteString(w, `{"name": "A", "commit": {"sha": "0123456789"}}`)
 		}
@@ -336,7 +344,8 @@ spec:
   group: example.com
   scope: Namespaced
   names: {kind: Placement, plural: placements}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, `+
+		`x-kubernetes-preserve-unknown-fields: true}}}]
 ---
 apiVersion: example.com/v1
 kind: Placement

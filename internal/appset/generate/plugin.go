@@ -74,9 +74,9 @@ func (r *run) pluginClient(configMap string) (*http.Client, string, error) {
 	if err != nil {
 		return nil, "", errors.New("requestTimeout must be a number of seconds")
 	}
+	bearer := "Bearer " + strings.TrimSpace(token)
 	return &http.Client{
-		Timeout: cmp.Or(time.Duration(seconds)*time.Second, pluginTimeout),
-		Transport: &scm.Transport{Base: http.DefaultTransport, Origin: base, Authorization: "Bearer " +
-			strings.TrimSpace(token)},
+		Timeout:   cmp.Or(time.Duration(seconds)*time.Second, pluginTimeout),
+		Transport: &scm.Transport{Base: http.DefaultTransport, Origin: base, Authorization: bearer},
 	}, base.JoinPath("api/v1/getparams.execute").String(), nil
 }

@@ -86,10 +86,14 @@ func serve(t *testing.T, authorization string, routes map[string]string) string 
 const token = "tokenRef: {key: t}"
 
 func TestPullRequests(t *testing.T) {
-	const hub = `{number: %d, title: T, user: {login: me}, head: {ref: %s, sha: s}, base: {ref: main}, labels: [{name: %s}]}`
-	const lab = `{id: 9, iid: %d, title: T, author: {username: me}, source_branch: %s, target_branch: main, sha: s, labels: [l]}`
-	const cloud = `{id: %d, title: T, author: {nickname: me}, source: {branch: {name: %s}, commit: {hash: s}}, destination: {branch: {name: main}}}`
-	const center = `{id: %d, title: T, author: {user: {name: me}}, fromRef: {displayId: %s, latestCommit: s}, toRef: {displayId: main}}`
+	const hub = `{number: %d, title: T, user: {login: me}, head: {ref: %s, sha: s}, base: {ref: main}, ` +
+		`labels: [{name: %s}]}`
+	const lab = `{id: 9, iid: %d, title: T, author: {username: me}, source_branch: %s, target_branch: main, ` +
+		`sha: s, labels: [l]}`
+	const cloud = `{id: %d, title: T, author: {nickname: me}, source: {branch: {name: %s}, commit: {hash: s}}, ` +
+		`destination: {branch: {name: main}}}`
+	const center = `{id: %d, title: T, author: {user: {name: me}}, fromRef: {displayId: %s, latestCommit: s}, ` +
+		`toRef: {displayId: main}}`
 	const devOps = `{pullRequestId: %d, title: T, createdBy: {uniqueName: me@h}, sourceRefName: refs/heads/%s,
 		targetRefName: refs/heads/main, lastMergeSourceCommit: {commitId: s}, labels: [{name: l}]},`
 	f := fmt.Sprintf
@@ -153,7 +157,8 @@ func TestPullRequests(t *testing.T) {
 // In each service, the repository r has the branches main and dev, and only dev has the folder k8s. The repository e
 // is empty.
 func TestRepositories(t *testing.T) {
-	const tips = `[{name: main, commit: {sha: m, id: m, commitId: m}, target: {hash: m}, displayId: main, latestCommit: m},
+	const tips = `[{name: main, commit: {sha: m, id: m, commitId: m}, target: {hash: m}, displayId: main, ` +
+		`latestCommit: m},
 		{name: dev, commit: {sha: d, id: d, commitId: d}, target: {hash: d}, displayId: dev, latestCommit: d}]`
 	tip, _, _ := strings.Cut(tips[1:], ",\n")
 	const links = `links: {clone: [{name: ssh, href: ssh}, {name: http, href: web}]}`
@@ -162,16 +167,18 @@ func TestRepositories(t *testing.T) {
 		routes map[string]string
 	}{
 		{`github: {API, organization: o, excludeArchivedRepos: true, ALL}`, map[string]string{
-			"/api/v3/orgs/o/repos": `Link: <BASE/x?page=2>; rel="next" | [{name: e, owner: {login: o}, default_branch: main},
+			"/api/v3/orgs/o/repos": `Link: <BASE/x?page=2>; rel="next" | [{name: e, owner: {login: o}, ` +
+				`default_branch: main},
 				{name: r, owner: {login: o}, default_branch: main, archived: true}]`,
 			"/api/v3/orgs/o/repos?page=2": `[{name: r, owner: {login: o}, default_branch: main, clone_url: web}]`,
 			"/api/v3/repos/o/r/branches":  tips, "/api/v3/repos/o/r/branches/main": tip,
 			"/api/v3/repos/o/r/contents/k8s?ref=dev": `[]`,
 		}},
 		{`gitlab: {API, group: o, topic: x, ALL}`, map[string]string{
-			"/api/v4/groups/o/projects?topic=x":        `X-Next-Page: 2 | [{id: 2, path: e}]`,
-			"/api/v4/groups/o/projects?topic=x&page=2": `[{id: 1, path: r, namespace: {full_path: o}, default_branch: main, http_url_to_repo: web}]`,
-			"/api/v4/projects/1/repository/branches":   tips, "/api/v4/projects/1/repository/branches/main": tip,
+			"/api/v4/groups/o/projects?topic=x": `X-Next-Page: 2 | [{id: 2, path: e}]`,
+			"/api/v4/groups/o/projects?topic=x&page=2": `[{id: 1, path: r, namespace: {full_path: o}, ` +
+				`default_branch: main, http_url_to_repo: web}]`,
+			"/api/v4/projects/1/repository/branches": tips, "/api/v4/projects/1/repository/branches/main": tip,
 			"/api/v4/projects/1/repository/tree":                  `[]`,
 			"/api/v4/projects/1/repository/tree?path=k8s&ref=dev": `[{name: a}]`,
 		}},
@@ -189,13 +196,15 @@ func TestRepositories(t *testing.T) {
 			"/repositories/o/r/src/d/k8s?format=meta": `{}`,
 		}},
 		{`bitbucketServer: {API, project: o, ALL}`, map[string]string{
-			"/rest/api/1.0/projects/o/repos":                    `{values: [{name: e, slug: e}, {name: r, slug: s, project: {key: o}, ` + links + `}]}`,
+			"/rest/api/1.0/projects/o/repos": `{values: [{name: e, slug: e}, {name: r, ` +
+				`slug: s, project: {key: o}, ` + links + `}]}`,
 			"/rest/api/1.0/projects/o/repos/s/branches":         `{values: ` + tips + `}`,
 			"/rest/api/1.0/projects/o/repos/s/branches/default": tip,
 			"/rest/api/1.0/projects/o/repos/s/browse/k8s?at=d":  `{}`,
 		}},
 		{`azureDevOps: {API, organization: o, teamProject: p, ALL}`, map[string]string{
-			"/o/p/_apis/git/repositories":                                                `{value: [{name: e}, {name: r, defaultBranch: refs/heads/main, remoteUrl: web}]}`,
+			"/o/p/_apis/git/repositories": `{value: [{name: e}, ` +
+				`{name: r, defaultBranch: refs/heads/main, remoteUrl: web}]}`,
 			"/o/p/_apis/git/repositories/r/stats/branches":                               `{value: ` + tips + `}`,
 			"/o/p/_apis/git/repositories/r/stats/branches?name=main":                     tip,
 			"/o/p/_apis/git/repositories/r/items?path=k8s&versionDescriptor.version=dev": `{}`,
