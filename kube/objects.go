@@ -112,6 +112,7 @@ type DeleteOptions struct {
 	UID             string
 	ResourceVersion string
 	DryRun          bool
+	Now             bool // with no grace period
 }
 
 // Delete asks for an object's deletion. Finalizers may keep it for a while longer.
@@ -124,9 +125,13 @@ func (c *Client) Delete(ctx context.Context, r Resource, namespace, name string,
 		Propagation   string        `json:"propagationPolicy,omitempty"`
 		Preconditions preconditions `json:"preconditions,omitzero"`
 		DryRun        []string      `json:"dryRun,omitempty"`
+		Grace         *int          `json:"gracePeriodSeconds,omitzero"`
 	}{Propagation: opts.Propagation, Preconditions: preconditions{opts.UID, opts.ResourceVersion}}
 	if opts.DryRun {
 		body.DryRun = []string{"All"}
+	}
+	if opts.Now {
+		body.Grace = new(0)
 	}
 	data, err := json.Marshal(body)
 	if err != nil {

@@ -178,7 +178,7 @@ func (r *Request) pruneTasks() (prunes, spared []*task) {
 		t := &task{position: position{Sync, marks.Wave}, key: r.Stale[i].Object.Key(), stale: &r.Stale[i]}
 		switch {
 		case marks.Hook:
-		case !r.Prune || r.Options.With(marks.Options).Value("Prune") == "false":
+		case !r.Prune || t.stale.Spared("Prune", r.Options) != "":
 			spared = append(spared, t)
 		default:
 			prunes, waves = append(prunes, t), append(waves, marks.Wave)

@@ -20,6 +20,20 @@ const (
 // ConfirmAnnotation, on an Application, confirms its deletions.
 const ConfirmAnnotation = "argocd.argoproj.io/deletion-approved"
 
+// Spared returns why the object is never pruned, or never deleted with its set, or "". The verb is Prune or Delete.
+func (o Present) Spared(verb string, options Options) string {
+	switch marks := MarksOf(o.Object); {
+	case options.With(marks.Options).Value(verb) == "false":
+		return "it is under " + verb + "=false"
+	case verb == "Delete" && marks.keep:
+		return "it has the annotation " + helmKeepAnnotation + ": keep"
+	case verb == "Delete" && IsCRD(o.Object.Key()):
+		return "it is a CRD"
+	default:
+		return ""
+	}
+}
+
 // Confirmation returns why deleting the object needs a confirmation, or "". The verb is Prune or Delete.
 func (o Present) Confirmation(verb string, options Options) string {
 	if options.With(MarksOf(o.Object).Options).Value(verb) == "confirm" {

@@ -89,7 +89,7 @@ func (r *Runner) DeleteObjects(ctx context.Context, d Teardown) (waiting string,
 	top := math.MinInt
 	for i, o := range d.Present {
 		marks, key := MarksOf(o.Object), o.Object.Key()
-		if IsCRD(key) || marks.keep || d.Options.With(marks.Options).Value("Delete") == "false" {
+		if o.Spared("Delete", d.Options) != "" {
 			continue
 		}
 		if reason := o.Confirmation("Delete", d.Options); reason != "" && !d.Confirmed {

@@ -153,6 +153,12 @@ func (sc *Scope) judge(ctx context.Context, objects []Object) {
 	}
 }
 
+// Preview returns an object as a sync would leave it. live is nil if it is absent.
+func (sc *Scope) Preview(ctx context.Context, item *rollout.Item, live manifest.Object) manifest.Object {
+	target := apply.Target{Manifest: item.Manifest(), Options: sc.session.verdicts[item.Key].options}
+	return sc.Writer.Applier.Preview(ctx, target, live)
+}
+
 func (v *verdict) holdsFor(now *verdict) bool {
 	was, is := v.packed.Origin, now.packed.Origin
 	return v.Warning == "" && v.fingerprint == now.fingerprint && v.options == now.options && v.writer == now.writer &&

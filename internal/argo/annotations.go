@@ -1,5 +1,10 @@
 package argo
 
+import (
+	"fmt"
+	"time"
+)
+
 // Argo CD's annotations and finalizers on an Application.
 const (
 	RefreshAnnotation       = "argocd.argoproj.io/refresh"
@@ -57,6 +62,27 @@ const (
 	// DeletionWarning says what a deletion waits for.
 	DeletionWarning = "DeletionWarning"
 )
+
+// Pause returns why automated sync rests at a time, or nil, and when that ends (zero for never).
+func (a *Application) Pause(now time.Time) (until time.Time, why error) {
+	if !a.HasPause() {
+		return until, nil
+	}
+	reason := a.Meta.Annotations[PausedAnnotation]
+	text, limited := a.Meta.Annotations[PausedUntilAnnotation]
+	until, err := time.Parse(time.RFC3339, text)
+	switch {
+	case !limited:
+		return until, fmt.Errorf("automated sync is paused: %s", reason)
+	case err != nil:
+		return until, fmt.Errorf("automated sync is paused for good, since %s is no RFC 3339 time: %s",
+			PausedUntilAnnotation, reason)
+	case now.Before(until):
+		return until, fmt.Errorf("automated sync is paused until %s: %s", text, reason)
+	default:
+		return time.Time{}, nil
+	}
+}
 
 // HasPause reports whether the Application carries a pause, which may have expired.
 func (a *Application) HasPause() bool {

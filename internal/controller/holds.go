@@ -40,23 +40,9 @@ func (p *pass) heldBack(manual, underWay bool) error {
 
 // paused returns why automated sync rests, or nil.
 func (p *pass) paused() error {
-	if !p.app.HasPause() {
-		return nil
-	}
-	reason := p.app.Meta.Annotations[argo.PausedAnnotation]
-	text, limited := p.app.Meta.Annotations[argo.PausedUntilAnnotation]
-	if !limited {
-		return fmt.Errorf("automated sync is paused: %s", reason)
-	}
-	until, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return fmt.Errorf("automated sync is paused for good, since %s is no RFC 3339 time: %s", argo.PausedUntilAnnotation, reason)
-	}
-	if !time.Now().Before(until) {
-		return nil
-	}
+	until, why := p.app.Pause(time.Now())
 	p.wakeBy(until)
-	return fmt.Errorf("automated sync is paused until %s: %s", text, reason)
+	return why
 }
 
 // rollbackNote marks an operation as a rollback that holds, if the Application asks for that and it names a revision.

@@ -1,0 +1,116 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/plumbcd/plumb/internal/api"
+	"github.com/plumbcd/plumb/internal/appstate"
+	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/store"
+	"github.com/plumbcd/plumb/kube"
+)
+
+// WatchApps sends the selected Applications, and then their changes until ctx ends. One that leaves the selection, or
+// the caller's sight, counts as deleted. A watch of one name also carries the health of each object.
+func (c *Caller) WatchApps(ctx context.Context, q api.AppQuery, send func(api.AppEvent) error) error {
+	return c.stream(ctx, nil, func(ctx context.Context) error { return c.watchApps(ctx, q, send) })
+}
+
+func (c *Caller) watchApps(ctx context.Context, q api.AppQuery, send func(api.AppEvent) error) error {
+	var only store.Name
+	if q.Name != "" {
+		only = store.Name{Namespace: cmp.Or(q.AppNamespace, c.store.Namespace), Name: q.Name}
+		q.AppNamespace, q.ResourceVersion = only.Namespace, ""
+	}
+	f, err := newFilter(q)
+	if err != nil {
+		return err
+	}
+	l := c.listen(only)
+	defer l.close()
+	w := &appWatch{Caller: c, filter: f, send: send, sent: map[store.Name]*argo.Application{}}
+	if q.Name != "" {
+		w.session = c.loader.Open(func(matters bool) {
+			if matters {
+				l.ring()
+			}
+		})
+		defer w.session.Close()
+	}
+	for rulesChanged := (<-chan struct{})(nil); ; {
+		names := l.take()
+		if rulesChanged == nil {
+			rulesChanged, w.Caller = c.Access.Changed(), c.As(c.User)
+			names = slices.Collect(maps.Keys(w.sent))
+			for _, app := range c.store.Apps.All() {
+				names = append(names, nameOf(&app.Meta))
+			}
+		}
+		if q.Name != "" {
+			names = []store.Name{only}
+		}
+		slices.SortFunc(names, func(a, b store.Name) int {
+			return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Namespace, b.Namespace))
+		})
+		for _, name := range slices.Compact(names) {
+			if err := w.update(ctx, name); err != nil {
+				return err
+			}
+		}
+		f.ResourceVersion = ""
+		select {
+		case <-l.bell:
+		case <-rulesChanged:
+			rulesChanged = nil
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+type appWatch struct {
+	*Caller
+	filter  *filter
+	session *appstate.Session // for a watch of one name
+	send    func(api.AppEvent) error
+	sent    map[store.Name]*argo.Application
+}
+
+func (w *appWatch) update(ctx context.Context, name store.Name) error {
+	old, app := w.sent[name], w.store.Apps.Get(name.Namespace, name.Name)
+	if app != nil && (!w.filter.selects(app) || !w.filter.selectsState(app) || !w.CanApp("get", app)) {
+		app = nil
+	}
+	if old != nil && (app == nil || app.Meta.UID != old.Meta.UID) {
+		delete(w.sent, name)
+		if err := w.send(api.AppEvent{Type: api.Deleted, Application: shown(old)}); err != nil {
+			return err
+		}
+		old = nil
+	}
+	if app == nil {
+		return nil
+	}
+	if w.session != nil {
+		app = withHealth(ctx, w.session, app)
+		w.session.Rest()
+	}
+	w.sent[name] = app
+	since := w.filter.ResourceVersion
+	switch {
+	case since != "" && !kube.Newer(app.Meta.ResourceVersion, since), app == old:
+		return nil
+	case old == nil:
+		return w.send(api.AppEvent{Type: api.Added, Application: shown(app)})
+	case old.Meta.ResourceVersion == app.Meta.ResourceVersion &&
+		reflect.DeepEqual(old.Status.Resources, app.Status.Resources):
+		return nil
+	default:
+		return w.send(api.AppEvent{Type: api.Modified, Application: shown(app)})
+	}
+}
