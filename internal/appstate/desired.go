@@ -92,7 +92,8 @@ func (sc *Scope) placed(ctx context.Context, result *render.Result) (*placed, er
 	}
 	p := &placed{result: result, api: api}
 	if at := slices.IndexFunc(s.recent, func(p *placed) bool { return p.result == result }); at >= 0 {
-		p, s.recent = s.recent[at], slices.Delete(s.recent, at, at+1)
+		p = s.recent[at]
+		s.recent = slices.Delete(s.recent, at, at+1)
 	} else {
 		where := s.place
 		p.set, err = rollout.Load(ctx, sc.View.Client, result.Manifests, rollout.Placement{
