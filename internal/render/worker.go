@@ -84,7 +84,7 @@ func startWorker(ctx context.Context, running *sync.WaitGroup, memoryLimit int, 
 		cmd.Args = append(cmd.Args, "warm")
 	}
 	// A job has one thread of work, and nearly all that it allocates is garbage soon after.
-	cmd.Env = []string{"GOMAXPROCS=1", "GOGC=600", "GOMEMLIMIT=" + strconv.Itoa(memoryLimit/2), "GOTRACEBACK=none"}
+	cmd.Env = []string{"GOMAXPROCS=1", "GOGC=200", "GOMEMLIMIT=" + strconv.Itoa(memoryLimit/2), "GOTRACEBACK=none"}
 	var stderr bytes.Buffer // only the runtime writes to it
 	cmd.Dir, cmd.Stderr = "/", &stderr
 	stdin, inErr := cmd.StdinPipe()
