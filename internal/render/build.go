@@ -48,7 +48,6 @@ func newBuild(ctx context.Context, r *Renderer, req *Request, outside *remotes) 
 func (b *build) run() (*Result, error) {
 	result := &Result{Types: make([]string, len(b.req.Inputs))}
 	faults := []error{checkRefs(b.req.Inputs)}
-	size := 0
 	for i, in := range b.req.Inputs {
 		p := &part{build: b, Source: in.Source, dir: tool.Place{Tree: i, Path: path.Clean(in.Source.Path)}}
 		if p.Chart != "" {
@@ -60,14 +59,8 @@ func (b *build) run() (*Result, error) {
 		var err error
 		result.Types[i], manifests, err = p.render()
 		result.Manifests, faults = append(result.Manifests, manifests...), append(faults, err)
-		for _, m := range manifests {
-			size += len(m.JSON)
-		}
 	}
-	if size > tool.MaxSize {
-		faults = append(faults, fmt.Errorf("the objects take more than the limit of %d MiB", tool.MaxSize>>20))
-	}
-	err := errors.Join(faults...)
+	err := errors.Join(append(faults, tool.CheckSize(result.Manifests))...)
 	if err == nil && len(b.req.Patches) > 0 {
 		result.Manifests, err = b.patch(result.Manifests)
 	}

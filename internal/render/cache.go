@@ -32,11 +32,14 @@ type entry struct {
 type cache struct {
 	mu     sync.Mutex
 	byApp  map[string][]*entry // most recently used first; never changed in place
+	latest map[key]*entry      // the last result for a key, if it was not made for one application alone
 	recent list.List
 	room   int
 }
 
-func newCache(size int) *cache { return &cache{byApp: map[string][]*entry{}, room: size} }
+func newCache(size int) *cache {
+	return &cache{byApp: map[string][]*entry{}, latest: map[key]*entry{}, room: size}
+}
 
 // find returns the latest answer whose record holds.
 func (c *cache) find(app string, k key, holds func(*record) bool) (answer, bool) {
@@ -51,6 +54,24 @@ func (c *cache) find(app string, k key, holds func(*record) bool) (answer, bool)
 		}
 	}
 	return answer{}, false
+}
+
+// borrow gives an application the objects of another that has the same source, as on each cluster of a fleet.
+func (c *cache) borrow(app string, k key, holds func(*record) bool) *Result {
+	c.mu.Lock()
+	e := c.latest[k]
+	if e == nil {
+		c.mu.Unlock()
+		return nil
+	}
+	result := *e.result // a pointer of its own, since callers tell results apart by it
+	c.mu.Unlock()
+	rec := e.record.movedTo(e.app, app)
+	if !holds(rec) {
+		return nil
+	}
+	c.add(app, k, rec, answer{result: &result})
+	return &result
 }
 
 func (c *cache) use(e *entry) answer {
@@ -76,6 +97,9 @@ func (c *cache) add(app string, k key, rec *record, a answer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e.place, c.room = c.recent.PushFront(e), c.room-e.size
+	if a.result != nil && !slices.ContainsFunc(rec.facts, func(f fact) bool { return f.name == "NAME" }) {
+		c.latest[k] = e
+	}
 	entries := append([]*entry{e}, c.byApp[app]...)
 	c.byApp[app] = entries
 	for _, old := range entries[min(keptPerApp, len(entries)):] {
@@ -99,7 +123,9 @@ func (c *cache) evict(e *entry) {
 	if e.place == nil {
 		return
 	}
-	c.recent.Remove(e.place)
+	if c.recent.Remove(e.place); c.latest[e.key] == e {
+		delete(c.latest, e.key)
+	}
 	if e.result == nil {
 		c.remove(e)
 	} else {

@@ -136,6 +136,31 @@ func TestEqualRequestsShareOneRender(t *testing.T) {
 	}
 }
 
+func TestApplicationsShareOnlyWhatIsNotTheirOwn(t *testing.T) {
+	overlay := files{"app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": configMap("a", "one")}
+	const override = "kustomize: {namePrefix: own-}"
+	for name, tc := range map[string]struct {
+		files  files
+		spec   string
+		shares bool
+	}{
+		"an overlay":            {overlay, "", true},
+		"the name":              {overlay, "kustomize: {commonLabels: {a: $ARGOCD_APP_NAME}}", false},
+		"the first's override":  {overlay.with(files{"app/.argocd-source-first.yaml": override}), "", false},
+		"the second's override": {overlay.with(files{"app/.argocd-source-second.yaml": override}), "", false},
+		"a chart":               {chartOf(random), "helm: {releaseName: same}", false},
+	} {
+		r, req := renderer(t, Options{}), request(t, tc.files, tc.spec)
+		req.Instance = "first"
+		first := mustRender(t, r, req)
+		req.Instance = "second"
+		second := mustRender(t, r, req)
+		if shares := &first.Manifests[0] == &second.Manifests[0]; shares != tc.shares || mustRender(t, r, req) != second {
+			t.Errorf("%s: shares: %t", name, shares)
+		}
+	}
+}
+
 func TestAlternatingRevisionsAreKept(t *testing.T) {
 	a, b := request(t, chartOf("a"+random), ""), request(t, chartOf("b"+random), "")
 	first, second := valueOf(t, mustRender(t, shared, a)), valueOf(t, mustRender(t, shared, b))

@@ -11,8 +11,12 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-// patience is how long a job keeps its worker while a server answers. After that it starts again once all is at hand.
-const patience = 100 * time.Millisecond
+// A job keeps its worker only briefly while a server answers. After that it starts again once all is at hand, which
+// costs little for a fetch, as that comes before the work, and more for a lookup.
+const (
+	fetchPatience  = 10 * time.Millisecond
+	lookupPatience = 100 * time.Millisecond
+)
 
 // runTool has a worker do a job, whose KubeVersion and APIVersions default to the cluster's.
 func (p *part) runTool(job tool.Job) ([]manifest.Packed, error) {
@@ -23,12 +27,20 @@ func (p *part) runTool(job tool.Job) ([]manifest.Packed, error) {
 	if !ownAPIs && (job.Helm != nil || job.Kustomize != nil && job.Kustomize.EnableHelm) {
 		job.APIVersions = p.req.APIVersions
 	}
-	job.Dir, job.Repositories = p.dir, p.req.Settings.Repositories
+	job.Dir = p.dir
 
 	outcome, err := p.runUntilServed(&job)
-	if err != nil {
+	if _, lasts := errors.AsType[excess](err); lasts {
+		outcome = tool.Outcome{ // it could not say what it used
+			RanHelm: true, UsedKubeVersion: true, UsedAllAPIs: true, Faults: tool.FaultsOf(fileFault(p.dir.Path, err)),
+		}
+	} else if err != nil {
 		p.volatile = true
 		return nil, fileFault(p.dir.Path, err)
+	}
+	if outcome.RanHelm { // its random values are for this application alone
+		p.learn(0, "NAME")
+		p.learn(0, "NAMESPACE")
 	}
 	if outcome.UsedKubeVersion && !ownVersion {
 		p.learn(0, factKubeVersion)
@@ -45,7 +57,6 @@ func (p *part) runTool(job tool.Job) ([]manifest.Packed, error) {
 			p.record.apis[api] = slices.Contains(p.req.APIVersions, api)
 		}
 	}
-	p.volatile = p.volatile || outcome.Volatile
 	return outcome.Manifests, tool.Join(outcome.Faults)
 }
 
@@ -56,7 +67,7 @@ func (p *part) runUntilServed(job *tool.Job) (tool.Outcome, error) {
 			if call.Op != tool.Obtain && call.Op != tool.Probe {
 				return p.read(call)
 			}
-			if call.Remote.URL == "" && call.Remote.Ref.URL == "" && p.req.Lookup == nil {
+			if call.Remote.IsLookup() && p.req.Lookup == nil {
 				p.warn("the chart calls lookup for a %s, and finds nothing, since lookups are off", call.Remote.Lookup.Kind)
 				return tool.Reply{}
 			}
@@ -80,7 +91,10 @@ func (p *part) runUntilServed(job *tool.Job) (tool.Outcome, error) {
 
 func (b *build) arrives(remote tool.Remote, patient bool) bool {
 	a := b.outside.start(remote)
-	if patient {
+	if patience := fetchPatience; patient {
+		if remote.IsLookup() {
+			patience = lookupPatience
+		}
 		select {
 		case <-a.done:
 		case <-time.After(patience):

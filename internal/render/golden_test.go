@@ -91,10 +91,6 @@ func (c goldenCase) request(repo files) Request {
 	}
 	req.Settings, _ = SettingsFrom(&argo.Installation{
 		ConfigMaps: map[string]argo.Config{argo.SettingsConfigMap: {Data: c.Settings}},
-		Secrets: map[string]argo.Config{"charts": {
-			Labels: map[string]string{argo.SecretTypeLabel: "repository"},
-			Data:   map[string]string{"type": "helm", "name": "stable", "url": "https://charts.example"},
-		}},
 	})
 	if c.Sources == nil {
 		c.Source.Path = cmp.Or(c.Source.Path, "app")

@@ -53,7 +53,10 @@ func (p *part) helm() ([]manifest.Packed, error) {
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
 	}
-	return p.runTool(tool.Job{KubeVersion: options.KubeVersion, APIVersions: options.APIVersions, Helm: job})
+	return p.runTool(tool.Job{
+		Helm: job, KubeVersion: options.KubeVersion, APIVersions: options.APIVersions,
+		PassCredentials: options.PassCredentials,
+	})
 }
 
 // valueFiles reads each file once. One that is named outright keeps that place, even if a pattern matches it too.
@@ -101,7 +104,7 @@ func (p *part) valueFile(name string) (tool.File, error) {
 		}
 		return file, err
 	}
-	file := tool.File{Name: tool.HideURLSecrets(url)}
+	file := tool.File{Name: source.RedactURL(url)}
 	scheme, _, _ := strings.Cut(url, "://")
 	if scheme != "http" && scheme != "https" {
 		return file, fmt.Errorf("a value file cannot come from a %s:// URL", scheme)

@@ -6,9 +6,11 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/render/tool"
+	"github.com/plumbcd/plumb/manifest"
 )
 
 func TestFilesAsEditorsSaveThem(t *testing.T) {
@@ -51,6 +53,22 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 	}
 }
 
+func TestPatchesLeaveOtherValuesAlone(t *testing.T) {
+	tricky := rapid.SampledFrom([]string{"yes", "0644", "1e3", "2020-01-01", "null", "a\u0085b", "\u2028", "a\n---\n", " a\n\n"})
+	rapid.Check(t, func(r *rapid.T) {
+		value := rapid.OneOf(tricky, rapid.String()).Draw(r, "value")
+		object, _ := manifest.Object{
+			"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "a"}, "data": map[string]any{"v": value},
+		}.JSON()
+		req := request(t, files{"app/a.json": string(object)}, "")
+		req.Patches = []argo.KustomizePatch{{Patch: "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {w: x}}"}}
+		result, err := shared.Render(t.Context(), req)
+		if err != nil || valueOf(t, result) != value {
+			r.Fatal(printed(result, err))
+		}
+	})
+}
+
 func TestLinkLoopInAChart(t *testing.T) {
 	_, err := shared.Render(t.Context(), request(t, chartOf("a").with(files{"app/a": "-> .", "app/b": "-> ."}), ""))
 	wantError(t, err, "too many levels of symbolic links")
@@ -65,7 +83,7 @@ func TestSettingsFrom(t *testing.T) {
 	}}})
 	want := Settings{
 		Kustomize: tool.KustomizeOptions{EnableHelm: true, Unrestricted: true}, NoJsonnet: true,
-		DeniedSchemes: []string{"http"}, Repositories: map[string]string{},
+		DeniedSchemes: []string{"http"},
 	}
 	wantIgnored := []string{
 		"kustomize.buildOptions: --enable-exec is not supported", "kustomize.buildOptions: --helm-command is not supported",

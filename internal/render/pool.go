@@ -17,7 +17,10 @@ const (
 	longJob = 300 * time.Millisecond
 	slowJob = 3 * time.Second
 	// wallFactor turns a limit on CPU time into one on the clock, for a job that waits or is starved.
-	wallFactor    = 15
+	wallFactor = 15
+	// overlayFactor raises the limit for a build without templates. It cannot be endless, but Kustomize's time grows
+	// with the square of the objects.
+	overlayFactor = 5
 	watchInterval = 50 * time.Millisecond
 )
 
@@ -25,6 +28,9 @@ var (
 	errClosed = errors.New("the renderer is shutting down")
 	errSlow   = errors.New("the job belongs in the slow lane")
 )
+
+// An excess is a limit that the same job would pass again.
+type excess struct{ error }
 
 // A lane holds one token for each job that runs in it.
 type lane chan struct{}
@@ -117,7 +123,10 @@ func (p *pool) run(ctx context.Context, source string, job *tool.Job, serve serv
 		case <-ctx.Done():
 			return outcome, context.Cause(ctx)
 		}
-		t := &task{pool: p, source: source, lane: lane}
+		t := &task{pool: p, source: source, lane: lane, limit: p.CPULimit}
+		if job.Patch != nil || job.Kustomize != nil && !job.Kustomize.EnableHelm {
+			t.limit *= overlayFactor
+		}
 		outcome, err = t.run(ctx, job, serve)
 		if <-t.lane; !errors.Is(err, errSlow) {
 			break
@@ -131,6 +140,7 @@ type task struct {
 	*pool
 	source string
 	lane   lane
+	limit  time.Duration
 	spent  time.Duration
 }
 
@@ -175,9 +185,9 @@ func (t *task) watch(ctx context.Context, w *worker, finished <-chan struct{}) e
 		cpu, memory := w.usage()
 		switch t.spent = max(cpu-before, time.Since(start)/wallFactor); {
 		case memory > t.MemoryLimit:
-			return fmt.Errorf("rendering needs more than the limit of %d MiB of memory", t.MemoryLimit>>20)
-		case t.spent > t.CPULimit:
-			return fmt.Errorf("rendering timed out at the limit of %v of CPU time; look for an endless loop", t.CPULimit)
+			return excess{fmt.Errorf("rendering needs more than the limit of %d MiB of memory", t.MemoryLimit>>20)}
+		case t.spent > t.limit:
+			return fmt.Errorf("rendering timed out at the limit of %v of CPU time; look for an endless loop", t.limit)
 		case t.spent >= slowJob:
 			t.setSlow(t.source, true)
 		}

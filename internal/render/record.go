@@ -24,6 +24,19 @@ type record struct {
 	roots atomic.Pointer[string]
 }
 
+// movedTo returns the record as another application would have made it. That one looks for its own override file.
+func (rec *record) movedTo(from, to string) *record {
+	moved := &record{
+		reads: slices.Clone(rec.reads), remotes: rec.remotes, facts: rec.facts, apis: rec.apis, allAPIs: rec.allAPIs,
+	}
+	for i, r := range moved.reads {
+		if dir, name := path.Split(r.Path); name == overrideFile(from) {
+			moved.reads[i].Path = dir + overrideFile(to)
+		}
+	}
+	return moved
+}
+
 // A read is what was seen at a path.
 type read struct {
 	tool.Place

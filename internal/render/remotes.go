@@ -3,7 +3,6 @@ package render
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -73,15 +72,15 @@ func (r *remotes) get(remote tool.Remote, a *arrival) (err error) {
 		a.snapshot, err = r.req.Fetch(r.ctx, remote.Ref)
 		return err
 	case remote.Ref.URL != "":
-		return fmt.Errorf("%s cannot be fetched here", tool.HideURLSecrets(remote.Ref.URL))
+		return fmt.Errorf("%s cannot be fetched here", source.RedactURL(remote.Ref.URL))
 	case remote.URL != "" && r.req.Download != nil:
 		if a.data, err = r.req.Download(r.ctx, remote.URL); err != nil {
-			return errors.New(tool.HideURLSecrets(err.Error()))
+			return err
 		}
 		a.sum = sha256.Sum256(a.data)
 		return nil
 	case remote.URL != "":
-		return fmt.Errorf("%s cannot be downloaded here", tool.HideURLSecrets(remote.URL))
+		return fmt.Errorf("%s cannot be downloaded here", source.RedactURL(remote.URL))
 	default:
 		return r.lookup(remote.Lookup, a)
 	}

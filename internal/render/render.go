@@ -44,7 +44,7 @@ type ExtraValues struct {
 
 // A Request is all that a render depends on. Nothing in it may change once it has been passed on.
 type Request struct {
-	// App and Instance are the Application's name and instance name. Namespace is the destination's.
+	// App and Instance are the Application's name and its unique instance name. Namespace is the destination's.
 	App, Instance, Namespace, Project string
 	// Inputs holds all of the Application's sources, in order.
 	Inputs      []Input
@@ -103,6 +103,7 @@ type Renderer struct {
 
 // A flight is a request that is being served.
 type flight struct {
+	instance  string
 	key       key
 	revisions string
 }
@@ -143,15 +144,21 @@ func (r *Renderer) Render(ctx context.Context, req Request) (*Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	outside := &remotes{ctx: ctx, req: &req}
-	if !req.Hard {
-		if hit, ok := r.cache.find(req.Instance, k, func(rec *record) bool { return r.holds(rec, &req, outside) }); ok {
-			return hit.result, hit.err
-		}
+	holds := func(rec *record) bool { return !req.Hard && r.holds(rec, &req, outside) }
+	if hit, ok := r.cache.find(req.Instance, k, holds); ok {
+		return hit.result, hit.err
+	}
+	if result := r.cache.borrow(req.Instance, k, holds); result != nil {
+		return result, nil
 	}
 	b := newBuild(ctx, r, &req, outside)
 	result, err := b.run()
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
+	}
+	// A request for another revision of the same files may have finished meanwhile, with other random values.
+	if hit, ok := r.cache.find(req.Instance, k, holds); ok {
+		return hit.result, hit.err
 	}
 	if !b.volatile {
 		r.cache.add(req.Instance, k, b.record, answer{result, err})
@@ -175,7 +182,7 @@ func (r *Renderer) takeOff(ctx context.Context, k key, req *Request) (land func(
 	for _, in := range req.Inputs {
 		revisions.WriteString(in.Snapshot.Revision + "\n")
 	}
-	f, done := flight{k, revisions.String()}, make(chan struct{})
+	f, done := flight{req.Instance, k, revisions.String()}, make(chan struct{})
 	for {
 		r.mu.Lock()
 		earlier, busy := r.running[f]
@@ -212,16 +219,13 @@ func keyOf(req *Request) key {
 		sources[i].TargetRevision = "" // a sync that is pinned to a commit must get the objects that were compared
 	}
 	parts := struct {
-		Names    [4]string
+		Project  string
 		Sources  []argo.Source
 		Settings Settings
 		Lookup   bool
 		Values   []ExtraValues
 		Patches  []argo.KustomizePatch
-	}{
-		[...]string{req.App, req.Instance, req.Namespace, req.Project},
-		sources, req.Settings, req.Lookup != nil, req.Values, req.Patches,
-	}
+	}{req.Project, sources, req.Settings, req.Lookup != nil, req.Values, req.Patches}
 	data, _ := json.Marshal(&parts, keyOptions) // the raw values in a source were JSON when they were read
 	return sha256.Sum256(data)
 }

@@ -15,8 +15,6 @@ type Settings struct {
 	Kustomize tool.KustomizeOptions `json:",omitzero"`
 	// DeniedSchemes holds those of http and https from which value files may not come.
 	DeniedSchemes []string `json:",omitzero"`
-	// Repositories holds the URLs of Helm repositories by name, for dependencies such as "@stable".
-	Repositories map[string]string `json:"-"`
 
 	NoHelm, NoKustomize, NoJsonnet bool `json:",omitzero"`
 }
@@ -24,10 +22,9 @@ type Settings struct {
 // SettingsFrom reads the settings, and describes those that are not honoured.
 func SettingsFrom(in *argo.Installation) (Settings, []string) {
 	s := Settings{
-		NoHelm:       disabled(in, "helm.enable"),
-		NoKustomize:  disabled(in, "kustomize.enable"),
-		NoJsonnet:    disabled(in, "jsonnet.enable"),
-		Repositories: map[string]string{},
+		NoHelm:      disabled(in, "helm.enable"),
+		NoKustomize: disabled(in, "kustomize.enable"),
+		NoJsonnet:   disabled(in, "jsonnet.enable"),
 	}
 	var ignored []string
 	s.Kustomize, ignored = parseBuildOptions(in.Setting("kustomize.buildOptions"))
@@ -47,12 +44,6 @@ func SettingsFrom(in *argo.Installation) (Settings, []string) {
 			if strings.HasPrefix(name, prefix) {
 				ignored = append(ignored, name+": only the built-in Kustomize is run")
 			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(in.Secrets)) {
-		secret := in.Secrets[name]
-		if secret.Labels[argo.SecretTypeLabel] == "repository" && secret.Data["type"] == "helm" {
-			s.Repositories[secret.Data["name"]] = secret.Data["url"]
 		}
 	}
 	return s, ignored

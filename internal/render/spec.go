@@ -81,13 +81,16 @@ func (p *part) override() error {
 	if isBlank(p.Directory) {
 		p.Directory = nil
 	}
-	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + p.req.Instance + ".yaml"} {
+	for _, name := range []string{".argocd-source.yaml", overrideFile(p.req.Instance)} {
 		at := below(p.dir, name)
 		_, data, err := p.open(at)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return fileFault(at.Path, err)
+		}
+		if name == overrideFile(p.req.Instance) {
+			p.learn(0, "NAME")
 		}
 		value, err := manifest.DecodeValue(at.Path, data)
 		if err != nil {
@@ -104,6 +107,8 @@ func (p *part) override() error {
 	}
 	return nil
 }
+
+func overrideFile(instance string) string { return ".argocd-source-" + instance + ".yaml" }
 
 func isBlank[T any](block *T) bool {
 	if block == nil {

@@ -100,7 +100,7 @@ func startWorker(ctx context.Context, running *sync.WaitGroup, memoryLimit int, 
 	running.Go(func() {
 		err := cmd.Wait()
 		if bytes.Contains(stderr.Bytes(), []byte("stack overflow")) {
-			w.kill(errors.New("rendering recurses without end"))
+			w.kill(excess{errors.New("rendering recurses without end")})
 		}
 		w.kill(fmt.Errorf("the worker that was rendering stopped: %v", err)) //nolint:errorlint // err may be nil
 	})

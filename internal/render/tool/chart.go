@@ -149,13 +149,6 @@ func (s *session) dependency(c *loadedChart, d *chart.Dependency) (*chart.Chart,
 		}
 		return s.readChart(Chart, Place{c.dir.Tree, path.Join(c.dir.Path, dir)}, c)
 	}
-	url := d.Repository
-	if name := strings.TrimPrefix(strings.TrimPrefix(url, "@"), "alias:"); name != url {
-		if url = s.job.Repositories[name]; url == "" {
-			s.outcome.Volatile = true
-			return nil, fmt.Errorf("no Helm repository is named %s", name)
-		}
-	}
 	version := d.Version
 	if c.Lock != nil {
 		i := slices.IndexFunc(c.Lock.Dependencies, func(locked *chart.Dependency) bool {
@@ -166,7 +159,7 @@ func (s *session) dependency(c *loadedChart, d *chart.Dependency) (*chart.Chart,
 		}
 		version = c.Lock.Dependencies[i].Version
 	}
-	dir, err := s.pull(url, d.Name, version)
+	dir, err := s.pull(d.Repository, d.Name, version)
 	if err != nil {
 		return nil, err
 	}
@@ -177,6 +170,7 @@ func (s *session) dependency(c *loadedChart, d *chart.Dependency) (*chart.Chart,
 func (s *session) pull(repository, name, version string) (Place, error) {
 	// An Application names a registry's chart by a URL with no scheme, and so do projects and credentials.
 	ref := source.Ref{URL: strings.TrimPrefix(repository, "oci://"), Chart: name, Revision: cmp.Or(version, "*")}
+	ref.PassCredentials = s.job.PassCredentials
 	reply, err := s.obtain(Remote{Ref: ref})
 	return Place{reply.Tree, "."}, err
 }

@@ -158,6 +158,8 @@ func lastCause(trace string) string {
 		{`security; file '([^']*)' is not in or below '[^']*'`, "$1 " + restricted},
 		{`(?s)(literal sources|env source files:|file sources:) \[.*?\]:`, "$1:"},
 		{`(?s)line \[[\d ]*\] has invalid utf8.*`, "a line is not UTF-8"},
+		{`merging from generator &\{[^}]*\}: `, ""},
+		{`id resid\.ResId\{.*Kind:"(\w+)".*Name:"([^"]*)", Namespace:"[^"]*"\}`, "$1 $2"},
 		{`; failed to find unique target for patch .*`, ""},
 		{`(?s)(obj|in object|node contents:)\s*['{\n].*`, "an object"},
 		{`(?s)(map\[|\{\\?"|apiVersion: ).*`, "…"},
@@ -165,5 +167,5 @@ func lastCause(trace string) string {
 	} {
 		trace = regexp.MustCompile(rule[0]).ReplaceAllString(trace, rule[1])
 	}
-	return HideURLSecrets(trace)
+	return trace
 }

@@ -49,6 +49,7 @@ func (s *session) template(r release) ([]manifest.Manifest, error) {
 		return nil, fmt.Errorf("%q is no valid Helm release name: it takes up to 53 lower-case letters, digits, "+
 			"dots and dashes; set releaseName", r.Release)
 	}
+	s.outcome.RanHelm = true
 	c, chartErr := s.loadChart(r.dir)
 	values, err := r.values()
 	if err = errors.Join(chartErr, err); err != nil {
@@ -155,6 +156,7 @@ func templateFault(trace string, files map[string]string, c *loadedChart) error 
 	// The text that tpl was given is a value, which may be long or secret.
 	trace = regexp.MustCompile(`(tpl function execution for|cannot parse template) "(\\.|[^"\\])*"`).
 		ReplaceAllString(trace, "tpl")
+	trace = regexp.MustCompile(`(?s)(range can't iterate over) .*`).ReplaceAllString(trace, "$1 a value of this type")
 	var places []*manifest.Error
 	end := 0
 	for _, at := range regexp.MustCompile(`([^\s(":]+):(\d+)(:\d+)?\)?:?`).FindAllStringSubmatchIndex(trace, -1) {

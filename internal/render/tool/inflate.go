@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml/merge2"
 	"sigs.k8s.io/yaml"
 
+	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -199,7 +200,7 @@ func (o *overlay) chartValues(k *kustomization, c chartGenerator, dir Place) ([]
 func (o *overlay) load(k *kustomization, name string) (File, error) {
 	if isHTTP(name) {
 		reply, err := o.obtain(Remote{URL: name})
-		return File{HideURLSecrets(name), reply.Data}, err
+		return File{source.RedactURL(name), reply.Data}, err
 	}
 	reply, err := o.find(path.Join(k.dir, name))
 	if err != nil {

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -8,15 +9,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/provenance"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/plumbcd/plumb/manifest"
 )
+
+// kustomizeVersion is that of the program. The library knows none, and would put "(devel)" in a label.
+const kustomizeVersion = "v5.8.1"
 
 // An overlay is one run of Kustomize. It first walks the kustomizations itself, to apply the Application's edits and
 // to put local files in the place of what Kustomize would need git or helm for.
@@ -71,12 +74,14 @@ func build(files filesys.FileSystem, dir string, flags KustomizeOptions, ownOpen
 	if err != nil {
 		return nil, err
 	}
+	ownLabel := []byte(`"` + konfig.ManagedbyLabelKey + `":"kustomize-` + provenance.GetProvenance().Semver() + `"`)
+	programLabel := []byte(`"` + konfig.ManagedbyLabelKey + `":"kustomize-` + kustomizeVersion + `"`)
 	for _, resource := range built.Resources() {
 		object, err := resource.MarshalJSON()
 		if err != nil {
 			return nil, fmt.Errorf("%s %s: %w", resource.GetKind(), resource.GetName(), err)
 		}
-		objects = append(objects, object)
+		objects = append(objects, bytes.Replace(object, ownLabel, programLabel, 1))
 	}
 	return objects, nil
 }
@@ -116,7 +121,7 @@ func (o *overlay) visit(dir string, parent *kustomization) {
 
 	data := k.file.Data
 	if k.changed {
-		if data, err = json.Marshal(k.Kustomization, jsonv1.DefaultOptionsV1()); err != nil {
+		if data, err = asYAML(k.Kustomization); err != nil {
 			o.faults = append(o.faults, k.fault(nil, err))
 		}
 	}
@@ -174,9 +179,9 @@ func (o *overlay) follow(k *kustomization, field string, entries []string) {
 		}
 		switch reply, err := o.find(target); {
 		case reply.Missing:
-			fail(fmt.Errorf("%s does not exist", HideURLSecrets(entry)))
+			fail(fmt.Errorf("%s does not exist", entry))
 		case err != nil:
-			fail(fmt.Errorf("%s: %w", HideURLSecrets(entry), err))
+			fail(fmt.Errorf("%s: %w", entry, err))
 		case reply.Dir:
 			o.visit(reply.Path, k)
 		case field == "resources":

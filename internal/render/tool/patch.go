@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
@@ -41,7 +39,7 @@ func patch(job *Patch) ([]manifest.Packed, error) {
 		seen[key] = true
 		from.add(key.Kind, m.Object.Namespace(), key.Name, m.Origin)
 		secrets.AddObject(m.Object)
-		doc, err := m.Object.JSON()
+		doc, err := asYAML(m.Object)
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +65,7 @@ func patch(job *Patch) ([]manifest.Packed, error) {
 
 func buildInMemory(k types.Kustomization, docs []string) ([][]byte, error) {
 	k.Resources, k.SortOptions = []string{"objects.yaml"}, &types.SortOptions{Order: types.FIFOSortOrder}
-	text, err := json.Marshal(k, jsonv1.DefaultOptionsV1())
+	text, err := asYAML(k)
 	files := filesys.MakeFsInMemory()
 	if err := errors.Join(err, files.WriteFile("/kustomization.yaml", text),
 		files.WriteFile("/objects.yaml", []byte("---\n"+strings.Join(docs, "\n---\n")))); err != nil {

@@ -4,6 +4,7 @@ package tool
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/source"
@@ -27,10 +28,10 @@ type File struct {
 
 // A Job is one run of one tool. Exactly one of its pointers is set.
 type Job struct {
-	Dir          Place
-	KubeVersion  string
-	APIVersions  []string
-	Repositories map[string]string // the URLs of Helm repositories, by name
+	Dir             Place
+	KubeVersion     string
+	APIVersions     []string
+	PassCredentials bool // for the charts that are pulled
 
 	Helm      *Helm
 	Kustomize *Kustomize
@@ -92,6 +93,9 @@ type Remote struct {
 	Lookup Lookup
 }
 
+// IsLookup reports whether the input comes from the cluster.
+func (r Remote) IsLookup() bool { return r.URL == "" && r.Ref.URL == "" }
+
 // Lookup holds the arguments of Helm's function of that name.
 type Lookup struct{ APIVersion, Kind, Namespace, Name string }
 
@@ -118,8 +122,8 @@ type Reply struct {
 type Outcome struct {
 	Manifests []manifest.Packed
 	Faults    []Fault
-	Volatile  bool // the faults rest on something that is not recorded
 
+	RanHelm         bool
 	UsedKubeVersion bool
 	UsedAllAPIs     bool
 	AskedAPIs       []string
@@ -135,7 +139,12 @@ type Fault struct {
 // FaultsOf takes an error apart.
 func FaultsOf(err error) []Fault {
 	var faults []Fault
-	for _, single := range manifest.Split(err) {
+	const most = 500
+	all := manifest.Split(err)
+	if len(all) > most {
+		all = append(all[:most-1], fmt.Errorf("%d more faults are not listed", len(all)-most+1))
+	}
+	for _, single := range all {
 		fault := Fault{Message: single.Error()}
 		if e, ok := single.(*manifest.Error); ok { //nolint:errorlint // a wrapper's words would be lost
 			fault = Fault{File: e.File, Line: e.Line, Object: e.Object, Path: e.Path, Message: e.Err.Error()}

@@ -32,7 +32,7 @@ func (o *overlay) remoteBase(entry string) (dir string, isGit bool, err error) {
 		return "", true, err
 	}
 	root := fmt.Sprintf("/remote-%d-base", reply.Tree)
-	o.roots[root] = mount{tree: reply.Tree, url: HideURLSecrets(ref.URL)}
+	o.roots[root] = mount{tree: reply.Tree, url: source.RedactURL(ref.URL)}
 	if dir = path.Join(root, dir); dir != root && !strings.HasPrefix(dir, root+"/") {
 		return "", true, source.ErrOutside
 	}
@@ -81,10 +81,3 @@ func parseRemoteBase(entry string) (ref source.Ref, dir string, certain bool) {
 	ref.URL = host + rest[:end]
 	return ref, strings.TrimLeft(rest[end:], "/"), marked || ref.Revision != "" || !isHTTP(entry)
 }
-
-var urlSecrets = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(https?://)(?:[^/\s]*@)?([^\s?'"]*)(?:\?[^\s'"]*[^\s'":])?`)
-})
-
-// HideURLSecrets drops the user and the query of each HTTP URL in a text.
-func HideURLSecrets(text string) string { return urlSecrets().ReplaceAllString(text, "$1$2") }

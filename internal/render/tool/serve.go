@@ -3,6 +3,7 @@ package tool
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ func Serve(in io.Reader, out io.Writer, warm bool) error {
 		}
 		stop := exitWithout(parent)
 		manifests, err := s.run()
-		if err == nil {
+		if err = cmp.Or(err, CheckSize(manifests)); err == nil {
 			s.outcome.Manifests = manifests
 		}
 		s.outcome.Faults = FaultsOf(err)

@@ -7,14 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -36,6 +40,32 @@ func Pack(manifests []manifest.Manifest, err error) ([]manifest.Packed, error) {
 		}
 	}
 	return packed, err
+}
+
+// asYAML returns JSON that a YAML parser reads alike. JSON may hold characters that YAML refuses, or takes for line ends.
+func asYAML(value any) ([]byte, error) {
+	data, err := json.Marshal(value, jsonv1.DefaultOptionsV1()) // Kustomize's types rely on the old omitempty
+	escaped := make([]byte, 0, len(data))
+	for _, r := range string(data) {
+		if r >= 0x7f && r <= 0xffff {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return escaped, err
+}
+
+// CheckSize refuses more objects than one application may have.
+func CheckSize(manifests []manifest.Packed) error {
+	size := 0
+	for _, m := range manifests {
+		size += len(m.JSON)
+	}
+	if size > MaxSize {
+		return fmt.Errorf("the objects take more than the limit of %d MiB", MaxSize>>20)
+	}
+	return nil
 }
 
 // documents cuts text wherever a line starts with ---, as Helm does, and gives each part with the line of its start.
@@ -109,12 +139,14 @@ func (s Secrets) Replacer() *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-// Hide returns the faults of err without the secrets, and cut to a readable length.
+// Hide returns the faults of err without the secrets or the credentials in URLs, and cut to a readable length.
 func (s Secrets) Hide(err error) error {
 	const longestMessage = 500
 	hide, faults := s.Replacer(), FaultsOf(err)
+	urls := regexp.MustCompile(`https?://[^\s'"]*[^\s'":]`)
 	for i, f := range faults {
-		message := strings.Join(strings.Fields(hide.Replace(f.Message)), " ")
+		message := urls.ReplaceAllStringFunc(hide.Replace(f.Message), source.RedactURL)
+		message = strings.Join(strings.Fields(message), " ")
 		faults[i].Object, faults[i].Message = hide.Replace(f.Object), manifest.Summary(longestMessage, errors.New(message))
 	}
 	return Join(faults)
