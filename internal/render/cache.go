@@ -97,7 +97,8 @@ func (c *cache) add(app string, k key, rec *record, a answer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e.place, c.room = c.recent.PushFront(e), c.room-e.size
-	if a.result != nil && !slices.ContainsFunc(rec.facts, func(f fact) bool { return f.name == "NAME" }) {
+	own := slices.ContainsFunc(rec.facts, func(f fact) bool { return f.name == "NAME" || f.name == factApp })
+	if a.result != nil && !own {
 		c.latest[k] = e
 	}
 	entries := append([]*entry{e}, c.byApp[app]...)

@@ -39,7 +39,7 @@ func (p *part) runTool(job tool.Job) ([]manifest.Packed, error) {
 		return nil, fileFault(p.dir.Path, err)
 	}
 	if outcome.RanHelm { // its random values are for this application alone
-		p.learn(0, "NAME")
+		p.learn(0, factApp)
 		p.learn(0, "NAMESPACE")
 	}
 	if outcome.UsedKubeVersion && !ownVersion {

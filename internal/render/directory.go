@@ -86,7 +86,9 @@ func (p *part) directory() ([]manifest.Packed, error) {
 		var evaluated []manifest.Packed
 		evaluated, err = p.jsonnet(programs, options.Jsonnet)
 		manifests = append(manifests, evaluated...)
-		slices.SortStableFunc(manifests, func(a, b manifest.Packed) int { return order[a.Origin.File] - order[b.Origin.File] })
+		slices.SortStableFunc(manifests, func(a, b manifest.Packed) int {
+			return order[a.Origin.File] - order[b.Origin.File]
+		})
 	}
 	return manifests, errors.Join(append(faults, err)...)
 }

@@ -37,7 +37,8 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 		"kustomize: {namePrefix: p-}": {
 			"app/kustomization.yaml": "resources:\n- a.yaml\npatches:\n- path: p.yaml\n" +
 				"configMapGenerator:\n- {name: c, envs: [c.env]}\n",
-			"app/a.yaml": two, "app/p.yaml": configMap("a", "patched") + "---\n" + configMap("b", "too"), "app/c.env": "A=1\nB=2\n",
+			"app/a.yaml": two, "app/p.yaml": configMap("a", "patched") + "---\n" + configMap("b", "too"),
+			"app/c.env": "A=1\nB=2\n",
 		},
 	} {
 		want := printed(mustRender(t, shared, request(t, repo, spec)), nil)
@@ -54,11 +55,14 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 }
 
 func TestPatchesLeaveOtherValuesAlone(t *testing.T) {
-	tricky := rapid.SampledFrom([]string{"yes", "0644", "1e3", "2020-01-01", "null", "a\u0085b", "\u2028", "a\n---\n", " a\n\n"})
+	tricky := rapid.SampledFrom([]string{
+		"yes", "0644", "1e3", "2020-01-01", "null", "a\u0085b", "\u2028", "a\n---\n", " a\n\n",
+	})
 	rapid.Check(t, func(r *rapid.T) {
 		value := rapid.OneOf(tricky, rapid.String()).Draw(r, "value")
 		object, _ := manifest.Object{
-			"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "a"}, "data": map[string]any{"v": value},
+			"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "a"},
+			"data": map[string]any{"v": value},
 		}.JSON()
 		req := request(t, files{"app/a.json": string(object)}, "")
 		req.Patches = []argo.KustomizePatch{{Patch: "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {w: x}}"}}
@@ -87,7 +91,8 @@ func TestSettingsFrom(t *testing.T) {
 	}
 	wantIgnored := []string{
 		"kustomize.buildOptions: --enable-exec is not supported", "kustomize.buildOptions: --helm-command is not supported",
-		"helm.valuesFileSchemes: secrets needs a Helm plugin, and none is run", "kustomize.path.v3: only the built-in Kustomize is run",
+		"helm.valuesFileSchemes: secrets needs a Helm plugin, and none is run",
+		"kustomize.path.v3: only the built-in Kustomize is run",
 	}
 	if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(ignored, wantIgnored) {
 		t.Errorf("got %+v and %q", got, ignored)

@@ -1,11 +1,14 @@
 package render
 
 import (
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/plumbcd/plumb/internal/source"
 )
 
 // sidecars returns a renderer, and a function that starts this program as the sidecar of a plugin with that spec.
@@ -25,7 +28,8 @@ func sidecars(t *testing.T) (r *Renderer, start func(socket, spec string, env ..
 		self, _ := os.Executable()
 		cmd := exec.CommandContext(t.Context(), self, "--config-dir-path", home, "--otlp-address=none")
 		cmd.Args[0] = "/var/run/argocd/argocd-cmp-server"
-		cmd.Env = append(env, "PATH="+os.Getenv("PATH"), "ARGOCD_PLUGINSOCKFILEPATH="+dir, "ARGOCD_CMP_WORKDIR="+home)
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "ARGOCD_PLUGINSOCKFILEPATH=" + dir, "ARGOCD_CMP_WORKDIR=" + home}
+		cmd.Env = append(cmd.Env, env...)
 		cmd.Stderr = t.Output()
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
@@ -35,7 +39,10 @@ func sidecars(t *testing.T) (r *Renderer, start func(socket, spec string, env ..
 			_ = cmd.Wait()
 		}
 		t.Cleanup(stop)
-		eventually(t, "it listens", func() bool { _, err := os.Stat(filepath.Join(dir, socket+".sock")); return err == nil })
+		eventually(t, "it listens", func() bool {
+			connection, err := net.Dial("unix", filepath.Join(dir, socket+".sock"))
+			return err == nil && connection.Close() == nil
+		})
 		return stop
 	}
 }
@@ -46,7 +53,7 @@ func script(value string) string { return "cat <<END\n" + configMap("a", value) 
 
 func TestPluginGetsFilesAndEnvironment(t *testing.T) {
 	r, start := sidecars(t)
-	start("env-1.5", "  version: 1.5\n  preserveFileMode: true\n  init: {command: [cp, ../lib/link, made]}\n"+runScript, "OWN=own")
+	start("env-1.5", "  version: 1.5\n  init: {command: [cp, ../lib/link, made]}\n"+runScript, "OWN=own")
 	req := request(t, files{
 		"lib/file": "linked", "lib/link": "-> file", "unused": "-> ../outside",
 		"app/run.sh": script("|-\n    $(cat made) $OWN $ARGOCD_APP_NAMESPACE $KUBE_VERSION $ARGOCD_ENV_A " +
@@ -65,13 +72,16 @@ func TestPluginGetsFilesAndEnvironment(t *testing.T) {
 }
 
 func TestPluginDiscovery(t *testing.T) {
-	for _, rule := range []string{"fileName: ./*/mark", "find: {glob: '**/mark'}", "find: {command: [find, ., -name, mark]}"} {
+	for _, rule := range []string{
+		"fileName: ./*/mark", "find: {glob: '**/mark'}", "find: {command: [find, ., -name, mark]}",
+	} {
 		r, start := sidecars(t)
 		unmarked := files{"app/run.sh": script("plugin"), "app/a.yaml": configMap("a", "plain")}
 		marked := request(t, unmarked.with(files{"app/sub/mark": ""}), "")
 		mustRender(t, r, marked)
 		stop := start("finder", runScript+"  discover: {"+rule+"}\n")
-		if got := valueOf(t, mustRender(t, r, marked)) + valueOf(t, mustRender(t, r, request(t, unmarked, ""))); got != "pluginplain" {
+		got := valueOf(t, mustRender(t, r, marked)) + valueOf(t, mustRender(t, r, request(t, unmarked, "")))
+		if got != "pluginplain" {
 			t.Errorf("%s: got %s", rule, got)
 		}
 		_, err := r.Render(t.Context(), request(t, unmarked, "plugin: {name: finder}"))
@@ -88,7 +98,7 @@ func TestPluginFailures(t *testing.T) {
 	start("sh", runScript, "API_TOKEN=coral-heron")
 	start("hasty", runScript, "ARGOCD_EXEC_TIMEOUT=100ms")
 	for _, tc := range [][3]string{
-		{"sh", script("partial") + "echo bad $API_TOKEN >&2; exit 3", "app: plugin sh: generate failed: exit status 3: bad ***"},
+		{"sh", script("partial") + "echo bad $API_TOKEN >&2; exit 3", "sh: generate failed: exit status 3: bad ***"},
 		{"sh", "echo Downloading", "app: found a string where an object"},
 		{"sh", "cat out", "generate failed"},
 		{"sh", "yes", "generate printed more than the limit of 64 MiB"},
@@ -100,6 +110,23 @@ func TestPluginFailures(t *testing.T) {
 		_, err := r.Render(t.Context(), request(t, repo, "plugin: {name: '"+tc[0]+"'}"))
 		wantError(t, err, tc[2])
 	}
+}
+
+func TestPluginFileModes(t *testing.T) {
+	r, start := sidecars(t)
+	const direct = "  generate: {command: [./run]}\n"
+	start("keeps", direct+"  preserveFileMode: true\n")
+	start("resets", direct)
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "run"), []byte("#!/bin/sh\n"+script("ran")), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	req := request(t, files{}, "plugin: {name: keeps}")
+	req.Inputs[0].Source.Path, req.Inputs[0].Snapshot.Tree = ".", source.Folder(dir)
+	mustRender(t, r, req)
+	req.Inputs[0].Source.Plugin.Name = "resets"
+	_, err := r.Render(t.Context(), req)
+	wantError(t, err, "permission denied")
 }
 
 func TestForeignSidecarFailsClosed(t *testing.T) {

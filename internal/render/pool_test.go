@@ -55,7 +55,7 @@ func TestMemoryIsLimited(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("memory is read from /proc")
 	}
-	hog := `{{ $all := list }}{{ range 600 }}{{ $all = append $all (repeat 1000000 "x") }}{{ end }}` + endless + "{{ $all }}"
+	hog := `{{ $all := list }}{{ range 600 }}{{ $all = append $all (repeat 1000000 "x") }}{{ end }}` + endless
 	_, err := renderer(t, Options{MemoryLimit: 150 << 20}).Render(t.Context(), request(t, chartOf(hog), ""))
 	wantError(t, err, "more than the limit of 150 MiB of memory")
 }

@@ -64,12 +64,15 @@ type fact struct {
 }
 
 const (
+	factApp         = "application"
 	factKubeVersion = "kube version"
 	factPlugins     = "plugins"
 )
 
 func (r *Renderer) fact(req *Request, input int, name string) string {
 	switch name {
+	case factApp:
+		return req.App
 	case factKubeVersion:
 		return req.KubeVersion
 	case factPlugins:

@@ -35,7 +35,7 @@ func SettingsFrom(in *argo.Installation) (Settings, []string) {
 		for _, scheme := range strings.Fields(strings.ReplaceAll(listed, ",", " ")) {
 			s.DeniedSchemes = slices.DeleteFunc(s.DeniedSchemes, func(denied string) bool { return denied == scheme })
 			if scheme != "http" && scheme != "https" {
-				ignored = append(ignored, fmt.Sprintf("helm.valuesFileSchemes: %s needs a Helm plugin, and none is run", scheme))
+				ignored = append(ignored, "helm.valuesFileSchemes: "+scheme+" needs a Helm plugin, and none is run")
 			}
 		}
 	}

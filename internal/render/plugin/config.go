@@ -59,8 +59,8 @@ type Command struct {
 type Discover struct {
 	FileName string `json:"fileName,omitempty"`
 	Find     struct {
-		Glob    string `json:"glob,omitempty"`
-		Command `json:",embed"`
+		Glob string `json:"glob,omitempty"`
+		Command
 	} `json:"find"`
 }
 

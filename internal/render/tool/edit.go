@@ -85,7 +85,8 @@ func (k *kustomization) setImages(images []string) error {
 		}
 		was := written[old]
 		merged[old] = types.Image{
-			Name: old, NewName: orKept(name, was.NewName), NewTag: orKept(tag, was.NewTag), Digest: orKept(digest, was.Digest),
+			Name: old, NewName: orKept(name, was.NewName),
+			NewTag: orKept(tag, was.NewTag), Digest: orKept(digest, was.Digest),
 		}
 	}
 	k.Images = slices.SortedFunc(maps.Values(merged), func(a, b types.Image) int { return cmp.Compare(a.Name, b.Name) })

@@ -23,7 +23,8 @@ func (k *kustomization) invalid(err error) error {
 	mistyped := regexp.MustCompile(`cannot unmarshal (\w+).* into Go (?:struct field \w*\.(\S+)|value) of type (\S+)`)
 	if _, field, unknown := strings.Cut(err.Error(), "unknown field "); unknown {
 		fault.Err = errors.New("a kustomization has no field " + field)
-		if at := regexp.MustCompile(`\b` + regexp.QuoteMeta(strings.Trim(field, `"`)) + `"?:`).FindIndex(k.file.Data); at != nil {
+		key := regexp.MustCompile(`\b` + regexp.QuoteMeta(strings.Trim(field, `"`)) + `"?:`)
+		if at := key.FindIndex(k.file.Data); at != nil {
 			fault.Line = 1 + strings.Count(string(k.file.Data[:at[0]]), "\n")
 		}
 	} else if m := mistyped.FindStringSubmatch(err.Error()); m != nil && m[2] != "" {
@@ -37,7 +38,8 @@ func (k *kustomization) invalid(err error) error {
 		}
 		// The decoder names embedded Go types among the fields.
 		fault.Path = manifest.Fields(slices.DeleteFunc(strings.Split(m[2], "."), func(s string) bool { return s < "a" })...)
-		fault.Line, fault.Err = lineOf(k.file, fault.Path), fmt.Errorf("holds a value of type %s, but wants %s", m[1], wanted)
+		fault.Line = lineOf(k.file, fault.Path)
+		fault.Err = fmt.Errorf("holds a value of type %s, but wants %s", m[1], wanted)
 	}
 	return fault
 }
@@ -140,7 +142,8 @@ func (s *Secrets) addPatch(text string, ofSecret bool) {
 		operations, _ := doc.([]any)
 		for _, operation := range operations {
 			o, _ := operation.(map[string]any)
-			if at, _ := o["path"].(string); ofSecret || strings.HasPrefix(at, "/data") || strings.HasPrefix(at, "/stringData") {
+			at, _ := o["path"].(string)
+			if ofSecret || strings.HasPrefix(at, "/data") || strings.HasPrefix(at, "/stringData") {
 				s.Add(o["value"])
 			}
 		}

@@ -61,9 +61,9 @@ func (s *session) kustomize() ([]manifest.Packed, error) {
 }
 
 // build returns the objects of "kustomize build", as JSON.
-func build(files filesys.FileSystem, dir string, flags KustomizeOptions, ownOpenAPI bool) (objects [][]byte, err error) {
+func build(files filesys.FileSystem, dir string, flags KustomizeOptions, ownAPI bool) (objects [][]byte, err error) {
 	defer recoverInto(&err)
-	useOpenAPI(ownOpenAPI)
+	useOpenAPI(ownAPI)
 	options := krusty.MakeDefaultOptions()
 	options.AddManagedbyLabel = flags.ManagedByLabel
 	options.Reorder = krusty.ReorderOptionUnspecified
@@ -166,15 +166,16 @@ func (o *overlay) follow(k *kustomization, field string, entries []string) {
 			o.faults = append(o.faults, k.fault(manifest.Fields(field).Item(i, ""), err))
 		}
 		target := path.Join(k.dir, entry)
-		if base, isGit, err := o.remoteBase(entry); err != nil {
+		switch base, isGit, err := o.remoteBase(entry); {
+		case err != nil:
 			fail(err)
 			continue
-		} else if isGit {
+		case isGit:
 			target, k.changed = base, true
 			entries[i] = strings.Repeat("../", strings.Count(k.dir, "/")) + base[1:]
-		} else if isHTTP(entry) {
+		case isHTTP(entry):
 			continue
-		} else if path.IsAbs(entry) {
+		case path.IsAbs(entry):
 			target = "/"
 		}
 		switch reply, err := o.find(target); {

@@ -19,7 +19,7 @@ var mergeKeys string
 
 var mergeKeysLoaded bool
 
-// useOpenAPI prepares Kustomize's global schema for a build. One that names its own starts afresh, as a new process would.
+// useOpenAPI prepares Kustomize's global schema for a build. One that names its own starts afresh.
 func useOpenAPI(own bool) {
 	if mergeKeysLoaded && !own {
 		return

@@ -65,7 +65,8 @@ func TestMergeKeys(t *testing.T) {
 				}
 				fmt.Fprintf(&want, "\t%s %s %s %s %s %s\n", fieldName, shape, short(definition),
 					cmp.Or(field.Extensions["x-kubernetes-patch-strategy"], "-"),
-					words(field.Extensions["x-kubernetes-patch-merge-key"]), words(field.Extensions["x-kubernetes-list-map-keys"]))
+					words(field.Extensions["x-kubernetes-patch-merge-key"]),
+					words(field.Extensions["x-kubernetes-list-map-keys"]))
 			}
 		}
 	}

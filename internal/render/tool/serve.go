@@ -137,8 +137,8 @@ func (s *session) open(at Place) (Reply, error) {
 	}
 	reply, err := s.call(Call{Op: Open, Place: at})
 	s.opened[at] = reply
-	if real := (Place{at.Tree, reply.Path}); err == nil {
-		s.opened[real] = reply
+	if err == nil {
+		s.opened[Place{at.Tree, reply.Path}] = reply
 	}
 	return reply, err
 }

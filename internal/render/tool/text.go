@@ -42,7 +42,7 @@ func Pack(manifests []manifest.Manifest, err error) ([]manifest.Packed, error) {
 	return packed, err
 }
 
-// asYAML returns JSON that a YAML parser reads alike. JSON may hold characters that YAML refuses, or takes for line ends.
+// asYAML returns JSON that a YAML parser reads alike: without characters that it refuses, or takes for line ends.
 func asYAML(value any) ([]byte, error) {
 	data, err := json.Marshal(value, jsonv1.DefaultOptionsV1()) // Kustomize's types rely on the old omitempty
 	escaped := make([]byte, 0, len(data))
@@ -131,7 +131,8 @@ func (s *Secrets) Add(value any) {
 func (s Secrets) Replacer() *strings.Replacer {
 	const shortest = 3 // a shorter text would garble each message, and is soon guessed
 	var pairs []string
-	for _, secret := range slices.SortedFunc(slices.Values(s), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
+	longestFirst := func(a, b string) int { return cmp.Compare(len(b), len(a)) }
+	for _, secret := range slices.SortedFunc(slices.Values(s), longestFirst) {
 		if secret = strings.TrimSpace(secret); len(secret) >= shortest {
 			pairs = append(pairs, secret, "***")
 		}

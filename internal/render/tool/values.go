@@ -64,7 +64,9 @@ func escapeCommas(value string) string {
 
 // checkValues holds values to the schemas of a chart and its subcharts. Helm's own check would let a $ref read the
 // worker's disk and network. scope leads to the chart's values in the layers.
-func (s *session) checkValues(top *loadedChart, c *chart.Chart, values map[string]any, scope []string, layers []File) error {
+func (s *session) checkValues(
+	top *loadedChart, c *chart.Chart, values map[string]any, scope []string, layers []File,
+) error {
 	var faults []error
 	if c.Schema != nil {
 		file := path.Join(top.dir.Path, strings.TrimPrefix(c.ChartFullPath(), top.Name()), "values.schema.json")
@@ -154,7 +156,8 @@ func violations(e *jsonschema.ValidationError, scope []string, layers []File) []
 	}
 	for _, f := range layers {
 		origin := manifest.Origin{Line: 1, Text: string(UTF8(f.Data))}
-		if _, sets := (manifest.Manifest{Object: manifest.Object{"kind": "Values"}, Origin: origin}).Written(fault.Path); sets {
+		layer := manifest.Manifest{Object: manifest.Object{"kind": "Values"}, Origin: origin} // kindless is secret
+		if _, sets := layer.Written(fault.Path); sets {
 			fault.File, fault.Line = f.Name, lineOf(f, fault.Path)
 		}
 	}
