@@ -76,7 +76,9 @@ func (c *Client) API(ctx context.Context) (*API, error) {
 	}
 	api, err := d.load(ctx)
 	if err != nil {
-		d.stale.Store(true)
+		if d.stale.Store(true); apierrors.IsUnauthorized(err) {
+			return nil, fmt.Errorf("%s refuses the credentials: %w", c.config.Host, err)
+		}
 		return nil, fmt.Errorf("asking the cluster what it serves: %w", err)
 	}
 	d.current.Store(api)

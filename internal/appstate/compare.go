@@ -89,7 +89,9 @@ func (sc *Scope) Compare(ctx context.Context, desired *Desired) *Comparison {
 	if c.Sync = argo.SyncUnknown; desired != nil {
 		c.Sync = sc.syncStatus(c.Objects)
 	}
-	c.Health = sc.assess(c.Objects)
+	if c.Health = sc.assess(c.Objects); desired == nil && len(c.Objects) == 0 {
+		c.Health.Status = health.Unknown
+	}
 	return &c
 }
 

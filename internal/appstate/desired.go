@@ -77,7 +77,7 @@ func (sc *Scope) Place(ctx context.Context, in *Inputs, result *render.Result) (
 			desired.Items = append(desired.Items, item)
 		}
 	}
-	sc.session.declare(in.reads)
+	sc.declare(in.reads)
 	return desired, nil
 }
 
@@ -109,8 +109,11 @@ func (sc *Scope) placed(ctx context.Context, result *render.Result) (*placed, er
 }
 
 // declare tells the cache which objects concern the Application.
-func (s *Session) declare(reads []manifest.Key) {
-	keys := slices.Clone(reads)
+func (sc *Scope) declare(reads []manifest.Key) {
+	s, keys := sc.session, slices.Clone(reads)
+	if s.place.namespace != "" && sc.Rules.Orphans().Enabled {
+		keys = append(keys, manifest.Key{Namespace: s.place.namespace})
+	}
 	for _, p := range s.recent {
 		for _, item := range p.set.Items {
 			keys = append(keys, item.Key)

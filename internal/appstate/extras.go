@@ -65,7 +65,7 @@ func (sc *Scope) addValues(ctx context.Context, in *Inputs, ref valuesRef) (vers
 		return "", SpecError{err}
 	}
 	in.reads = append(in.reads, key)
-	sc.session.declare(in.reads)
+	sc.declare(in.reads)
 	o, err := sc.View.Get(ctx, resource, key)
 	if err == nil && sc.Writer != sc.View.Writer { // the cache knows nothing of an impersonated account's rights
 		o, err = rollout.Direct(sc.Writer.Client).Get(ctx, resource, key)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/plumbcd/plumb/apply"
 	"github.com/plumbcd/plumb/health"
@@ -16,6 +17,9 @@ import (
 )
 
 var apiServices = kube.BuiltIn("apiregistration.k8s.io/v1", "APIService", "apiservices", false)
+
+// definitionLag is how long an API server may take to act on a changed CRD, after a watch has told of it.
+const definitionLag = 5 * time.Second
 
 // A Cluster is one connection, with its schema and its cache.
 type Cluster struct {
@@ -89,17 +93,24 @@ func (c *Cluster) followDefinitions(r kube.Resource) {
 		}
 		if listed {
 			_, group, _ := strings.Cut(name, ".") // of plural.group, or of version.group
-			c.Client.Rediscover()
-			c.Schemas.Forget(group)
-			c.wakeGroup(group)
+			c.redefined(name, group)
+			time.AfterFunc(definitionLag, func() { c.redefined(name, group) })
 		}
 	})
 }
 
-// wakeGroup tells the views that declare an object of the group.
-func (c *Cluster) wakeGroup(group string) {
+// redefined forgets what was known of a definition, and tells the views that declare an object of its group. It also
+// lists the kind again: a watch that is open goes on pruning and defaulting objects by the old schema.
+func (c *Cluster) redefined(name, group string) {
+	c.Client.Rediscover()
+	c.Schemas.Forget(group)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for _, w := range c.watches {
+		if w.resource.Plural+"."+w.resource.Group == name {
+			w.follow()
+		}
+	}
 	for key, views := range c.wanted {
 		if key.Group == group {
 			notify(views, true)

@@ -51,7 +51,8 @@ func leave[K comparable](index map[K][]*View, key K, v *View) {
 	}
 }
 
-// Declare sets the objects that the Application declares, which it may not own yet.
+// Declare sets the objects that the Application declares, which it may not own yet. A key that has only a
+// namespace stands for the coming and going of objects there.
 func (v *View) Declare(keys []manifest.Key) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,6 +31,7 @@ type watch struct {
 	resource  kube.Resource
 	namespace string
 	stop      context.CancelFunc
+	following sync.Mutex
 	holders   map[*View]struct{}
 	started   time.Time
 
@@ -47,16 +49,29 @@ func (c *Cluster) hold(v *View, r kube.Resource, namespace string) *watch {
 	key := watchKey{r.GroupVersionKind, namespace}
 	w := c.watches[key]
 	if w == nil {
-		ctx, stop := context.WithCancel(c.ctx)
 		w = &watch{
-			cluster: c, resource: r, namespace: namespace, stop: stop, holders: map[*View]struct{}{},
+			cluster: c, resource: r, namespace: namespace, holders: map[*View]struct{}{},
 			started: time.Now(), entries: map[string]map[string]*Entry{}, answered: make(chan struct{}),
 		}
 		c.watches[key] = w
-		go c.Client.Follow(ctx, kube.Selection{Resource: r, Namespace: namespace}, w.handle)
+		w.follow()
 	}
 	w.holders[v], v.watches[w] = struct{}{}, true
 	return w
+}
+
+// follow lists and watches, in place of the follower that has done so until now. The cluster's mutex is held.
+func (w *watch) follow() {
+	if w.stop != nil {
+		w.stop()
+	}
+	ctx, stop := context.WithCancel(w.cluster.ctx)
+	w.stop = stop
+	go func() {
+		w.following.Lock()
+		defer w.following.Unlock()
+		w.cluster.Client.Follow(ctx, kube.Selection{Resource: w.resource, Namespace: w.namespace}, w.handle)
+	}()
 }
 
 // release drops a view's hold. The cluster's mutex is held.
@@ -179,7 +194,8 @@ func (w *watch) put(header kube.Header, json []byte) {
 	c.mu.Lock()
 	held := w.entries[header.Namespace][header.Name]
 	delete(w.listing, held)
-	known := held != nil && (held.version == entry.version || held.isPast(entry.version))
+	// A list is read anew, since a changed CRD can make another object of the same version.
+	known := held != nil && (held.version == entry.version && w.listing == nil || held.isPast(entry.version))
 	if known && held.version == entry.version {
 		held.ahead = false
 	}
@@ -263,6 +279,9 @@ func (w *watch) replace(old, entry *Entry) {
 		notify(c.wanted[e.Key], matters)
 		if !e.Child {
 			notify(c.views[e.Owner], matters)
+		}
+		if !e.Child && (old == nil || entry == nil || old.Owner != entry.Owner) {
+			notify(c.wanted[manifest.Key{Namespace: e.Key.Namespace}], true)
 		}
 		if e.scales != nil {
 			notify(c.wanted[*e.scales], matters)

@@ -192,7 +192,7 @@ metadata:
   annotations:
     plumb.dev/helm-lookup: "true"
     plumb.dev/values-from: "[{kind: Secret, name: values}]"
-    plumb.dev/patches: '[{target: {name: found}, patch: "[{op: add, path: /data/patched, value: sure}]"}]'
+    plumb.dev/patches: '[{target: {name: found}, patch: "- {op: add, path: /data/patched, value: sure}"}]'
 ` + automated)
 	a.Expect("ComparisonError=", "there is no Secret "+a.Name+"/values")
 	secret := func(value string) {
@@ -200,6 +200,7 @@ metadata:
 	}
 	a.Apply(t, a.Name, configMap("kube-probe", "there"))
 	secret("first")
+	a.Expect("sync=Synced")
 	wantValue(t, a, "given", "first")
 	wantValue(t, a, "found", "there")
 	if got := a.Live("v1", "ConfigMap", "found").String("data", "patched"); got != "sure" {
