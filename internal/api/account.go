@@ -1,5 +1,7 @@
 package api
 
+import "github.com/go-json-experiment/json/jsontext"
+
 // Login is a local account's name and password.
 type Login struct {
 	Username string `json:"username"`
@@ -96,4 +98,6 @@ type OIDCConfig struct {
 	CLIClientID string   `json:"cliClientID,omitempty"`
 	Scopes      []string `json:"scopes,omitempty"`
 	PKCE        bool     `json:"enablePKCEAuthentication,omitzero"`
+	// Claims are those that the ID token must hold.
+	Claims map[string]jsontext.Value `json:"idTokenClaims,omitempty"`
 }

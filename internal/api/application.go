@@ -265,3 +265,10 @@ type AppWindows struct {
 	Assigned []argo.SyncWindow `json:"assignedWindows,omitempty"`
 	CanSync  bool              `json:"canSync"`
 }
+
+// Badge asks for the state of one Application, or of all those of some projects.
+type Badge struct {
+	Name      string   `json:"name,omitempty"`
+	Namespace string   `json:"namespace,omitempty"`
+	Projects  []string `json:"project,omitempty"`
+}

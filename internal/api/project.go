@@ -75,3 +75,9 @@ type GenerateSet struct {
 type Generated struct {
 	Applications []*argo.Application `json:"applications"`
 }
+
+// ConfirmSetDeletion lets a set delete more Applications than its limit allows. Its condition names the code.
+type ConfirmSetDeletion struct {
+	SetRef
+	Code string `json:"code"`
+}

@@ -21,8 +21,9 @@ import (
 
 // The annotations of the guard against mass deletion.
 const (
-	limitAnnotation   = "plumb.dev/deletion-limit"
-	confirmAnnotation = "plumb.dev/confirm-deletion"
+	limitAnnotation = "plumb.dev/deletion-limit"
+	// ConfirmAnnotation, on a set, holds the code of the deletion that may go ahead.
+	ConfirmAnnotation = "plumb.dev/confirm-deletion"
 
 	defaultLimit = "50%"
 	// smallDeletion is how many Applications may go whatever share of their set they are.
@@ -51,7 +52,7 @@ func guardDeletion(annotations map[string]string, doomed []*argo.Application, to
 		digest.Write([]byte(app.Meta.UID))
 	}
 	code := fmt.Sprintf("delete-%d-%x", len(doomed), digest.Sum(nil)[:4])
-	if annotations[confirmAnnotation] == code {
+	if annotations[ConfirmAnnotation] == code {
 		return nil
 	}
 	if len(names) > smallDeletion {
@@ -59,7 +60,7 @@ func guardDeletion(annotations map[string]string, doomed []*argo.Application, to
 	}
 	return fmt.Errorf("this change would delete %d of %d Applications (%s), and waits; "+
 		"to confirm it, annotate the set with %s=%s",
-		len(doomed), total, strings.Join(names, ", "), confirmAnnotation, code)
+		len(doomed), total, strings.Join(names, ", "), ConfirmAnnotation, code)
 }
 
 // countOrShare reads a number, or a percentage of a total, which is rounded down.

@@ -110,4 +110,6 @@ func (s *Service) settle(ctx context.Context, seen func() bool) {
 	_ = s.await(ctx, store.Name{}, seen) // the write has succeeded either way
 }
 
-func nameOf(meta *argo.Meta) store.Name { return store.Name{Namespace: meta.Namespace, Name: meta.Name} }
+func nameOf(meta *argo.Meta) store.Name {
+	return store.Name{Namespace: meta.Namespace, Name: meta.Name}
+}

@@ -127,4 +127,3 @@ func driftHeadline(app *argo.Application) string {
 		return differing[0].Key().String() + " differs from the source"
 	}
 }
-

@@ -62,7 +62,9 @@ func (f *filter) selectsState(app *argo.Application) bool {
 	return among(f.Sync, syncOf(app)) && among(f.Health, healthStatusOf(app)) && (!f.Attention || concernOf(app).urgent())
 }
 
-func syncOf(app *argo.Application) string { return string(cmp.Or(app.Status.Sync.Status, argo.SyncUnknown)) }
+func syncOf(app *argo.Application) string {
+	return string(cmp.Or(app.Status.Sync.Status, argo.SyncUnknown))
+}
 
 func healthStatusOf(app *argo.Application) string {
 	return cmp.Or(app.Status.Health.Status, string(health.Unknown))
@@ -151,4 +153,3 @@ func (c *Caller) ListApps(_ context.Context, q api.AppQuery) (*api.AppList, erro
 	}
 	return list, nil
 }
-

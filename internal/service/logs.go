@@ -26,7 +26,9 @@ const (
 )
 
 // CanReadLogs reports whether the caller may read the logs of an Application's Pods.
-func (c *Caller) CanReadLogs(app *argo.Application) bool { return c.Can(access.Logs, "get", c.appName(app)) }
+func (c *Caller) CanReadLogs(app *argo.Application) bool {
+	return c.Can(access.Logs, "get", c.appName(app))
+}
 
 // Logs sends the lines of some of an Application's Pods. Unless it follows them, it sends them in the order of time.
 // The last entry is marked, and has no content.

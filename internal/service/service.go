@@ -11,11 +11,13 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
+	"github.com/plumbcd/plumb/internal/appset"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/event"
@@ -30,13 +32,17 @@ type Service struct {
 	store  *store.Store
 	feed   feed
 	kin    kin
+	// generator makes the Applications of sets. It never runs as a controller.
+	generator func() *appset.Controller
 }
 
 // New returns a service. What it starts on demand ends with ctx at the latest.
 func New(ctx context.Context, loader *appstate.Loader, control *access.Control) *Service {
-	return &Service{Access: control, loader: loader, store: loader.Store, kin: kin{
-		ctx: ctx, loader: loader, broods: map[spot]*brood{}, surveys: map[spot]func() []schema.GroupKind{},
-	}}
+	return &Service{
+		Access: control, loader: loader, store: loader.Store,
+		kin:       kin{ctx: ctx, loader: loader, broods: map[spot]*brood{}, surveys: map[spot]func() []schema.GroupKind{}},
+		generator: sync.OnceValue(func() *appset.Controller { return appset.New(loader.Store, loader.Sources) }),
+	}
 }
 
 // Installation returns the current settings, for what a front end needs to know of its own.
@@ -84,6 +90,14 @@ const (
 // audit logs a change with who made it.
 func (c *Caller) audit(what, kind, name string) {
 	slog.Info("changed by a user", "user", c.Name(), "change", what, "kind", kind, "name", name)
+}
+
+// audited is audit for a change that has been made unless err is set. It returns err.
+func (c *Caller) audited(err error, what, kind, name string) error {
+	if err == nil {
+		c.audit(what, kind, name)
+	}
+	return err
 }
 
 // record is audit for a change that is also an Event, whose message says what was done.
