@@ -108,14 +108,14 @@ func (c *Controller) work(ctx context.Context, name store.Name) {
 	timer := prometheus.NewTimer(c.durations.WithLabelValues(name.Namespace, name.Name))
 	defer timer.ObserveDuration()
 	p := &pass{Controller: c, settings: c.settings.Load(), set: set, memory: c.recall(set)}
-	if err := p.run(ctx); err == nil {
+	if err := p.runAlone(ctx); err == nil {
 		c.queue.Forget(name)
 	} else if ctx.Err() == nil {
 		slog.Warn("cannot reconcile an ApplicationSet", "set", name.String(), "error", err)
 		c.queue.AddRateLimited(name)
 	}
 	if !p.due.IsZero() && set.Meta.DeletionTimestamp.IsZero() {
-		c.queue.AddAfter(name, time.Until(p.due))
+		c.queue.AddAfter(name, max(time.Until(p.due), firstRetry))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"sync"
@@ -48,6 +49,16 @@ type problem struct {
 type write struct {
 	app, reason string
 	send        func(context.Context) error
+}
+
+// runAlone keeps a fault in the handling of one set from ending the process.
+func (p *pass) runAlone(ctx context.Context) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("internal error: %v\n%s", fault, debug.Stack())
+		}
+	}()
+	return p.run(ctx)
 }
 
 func (p *pass) run(ctx context.Context) error {

@@ -26,6 +26,9 @@ var functions = sync.OnceValue(func() template.FuncMap {
 		"randAlpha randAlphaNum randAscii randNumeric randBytes") {
 		all[name] = sized(all[name])
 	}
+	for name := range strings.FieldsSeq("set merge mergeOverwrite mustMerge mustMergeOverwrite") {
+		all[name] = finite(all[name])
+	}
 	all[sizeCheck], all["normalize"], all["slugify"] = checkSize, normalize, slugify
 	all["fromYaml"], all["fromYamlArray"] = fromYAML(map[string]any{}), fromYAML([]any{})
 	all["toYaml"] = func(value any) (string, error) {

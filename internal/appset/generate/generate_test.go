@@ -167,6 +167,8 @@ func TestFunctionsAndLimits(t *testing.T) {
 		{one, `{{$a := 1}}{{range until 2}}{{$a = add $a 1}}{{else}}{{end}}{{$a}}{{$a = .none}}{{$a}}`, "3<no value>"},
 		{one, `{{env "HOME"}}`, `error: item 1 of generators[0]: metadata.name: line 1: function "env" not defined`},
 		{one, `{{repeat 2000000000 "ab"}}`, "error: larger than"},
+		{one, `{{set . "self" (list .)}}`, "error: holds itself"},
+		{one, `{{merge (dict "a" 1) (dict "a" 2 "b" 3)}}`, "map[a:1 b:3]"},
 		{one, `{{until 2000000000}}`, "error: larger than"},
 		{one, `{{range 2000000000}}some text{{end}}`, "error: larger than"},
 		{one, `{{$a := "a"}}{{range 99}}{{$a = print $a $a}}{{end}}`, "error: larger than"},

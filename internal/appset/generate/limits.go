@@ -8,6 +8,8 @@ import (
 	"text/template"
 	"text/template/parse"
 	"time"
+
+	"github.com/plumbcd/plumb/manifest"
 )
 
 // Templates run in the controller's process, so a mistake in one must not take all its time or memory.
@@ -99,9 +101,37 @@ func sized(function any) any {
 		if count > 16*maxTextSize/unit || count > maxTextSize {
 			panic(errTooLarge)
 		}
-		if f.Type().IsVariadic() {
-			return f.CallSlice(args)
-		}
-		return f.Call(args)
+		return call(f, args)
 	}).Interface()
+}
+
+// finite guards a function that changes a map in place. To print a map that holds itself would end the process.
+func finite(function any) any {
+	f := reflect.ValueOf(function)
+	return reflect.MakeFunc(f.Type(), func(args []reflect.Value) []reflect.Value {
+		results, values := call(f, args), 0
+		var walk func(value any, depth int)
+		walk = func(value any, depth int) {
+			if values++; depth > manifest.MaxDepth || values > maxTextSize {
+				panic("the map holds itself, or is too large")
+			}
+			m, _ := value.(map[string]any)
+			for _, item := range m {
+				walk(item, depth+1)
+			}
+			list, _ := value.([]any)
+			for _, item := range list {
+				walk(item, depth+1)
+			}
+		}
+		walk(results[0].Interface(), 0)
+		return results
+	}).Interface()
+}
+
+func call(f reflect.Value, args []reflect.Value) []reflect.Value {
+	if f.Type().IsVariadic() {
+		return f.CallSlice(args)
+	}
+	return f.Call(args)
 }

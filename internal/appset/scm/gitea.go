@@ -33,7 +33,7 @@ func giteaPages[T any](fetch func(gitea.ListOptions) ([]T, *gitea.Response, erro
 	})
 }
 
-func labelName(label *gitea.Label) string { return label.Name }
+func labelName(label *gitea.Label) string { return orZero(label).Name }
 
 func (g giteaHost) pullRequests(context.Context) ([]PullRequest, error) {
 	all, err := giteaPages(func(page gitea.ListOptions) ([]*gitea.PullRequest, *gitea.Response, error) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -218,6 +219,9 @@ func pages[T any, C comparable](cursor C, fetch func(C) ([]T, C, error)) ([]T, e
 			return nil, errors.New("a page of the list is gone") // which does not mean that there is nothing
 		} else if err != nil {
 			return nil, err
+		}
+		if slices.ContainsFunc(items, func(item T) bool { return reflect.ValueOf(item).IsZero() }) {
+			return nil, errors.New("the list has an empty item")
 		}
 		if all, cursor = append(all, items...), next; next == end {
 			return all, nil

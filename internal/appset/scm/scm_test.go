@@ -273,6 +273,14 @@ func TestAListIsWholeOrAnError(t *testing.T) {
 	}
 }
 
+func TestANullItemIsAnError(t *testing.T) {
+	api := serve(t, "", map[string]string{"/api/v4/projects/p/merge_requests": `[null]`})
+	_, err := PullRequests(t.Context(), spec[argo.PullRequestGenerator](t, `{gitlab: {API, project: p}}`, api), open{})
+	if !strings.Contains(fmt.Sprint(err), "empty item") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestATokenStaysWithItsOrigin(t *testing.T) {
 	elsewhere := serve(t, "", map[string]string{"/more": `{values: [{id: 2}]}`})
 	api := serve(t, "Bearer t", map[string]string{"/repositories/o/r/pullrequests": `{next: '` + elsewhere + `/more'}`})
