@@ -116,6 +116,9 @@ func (a *Applier) Compare(ctx context.Context, t Target, live manifest.Object) V
 	if ans.err != nil && len(ans.immutable) == 0 && !errors.Is(ans.err, errFaulty) {
 		warnings = append(warnings, "compared without the server, since the dry run failed: "+ans.err.Error())
 	}
+	if ans.skipDoubtful {
+		warnings = append(warnings, "fields that git may once have set stay, since the server refuses to remove them")
+	}
 	v.Warning = strings.Join(warnings, "; ")
 	return v
 }
@@ -218,6 +221,7 @@ func (j *job) respected() *diff.Ignore {
 type intent struct {
 	desired, live manifest.Object
 	borrowed      bool // desired holds values of live, and is right only while that is current
+	update        bool // whatever the plan says
 	ignoreErr     error
 	plan          *diff.Plan
 }

@@ -37,6 +37,7 @@ type answer struct {
 // A concession is what a plan had to give up or take away for the server to accept it.
 type concession struct {
 	skipDoubtful bool
+	update       bool     // in place of apply
 	yield        []string // the paths of others' fields that cannot stay beside git's
 }
 
@@ -79,10 +80,7 @@ func (j *job) judge(ctx context.Context, live manifest.Object, ignore *diff.Igno
 		case ctx.Err() == nil && !isStale(ans.err):
 			j.answers.put(key, ans, failureAge)
 		}
-		if ans.skipDoubtful || len(ans.yield) > 0 {
-			in = j.replan(in, ans.concession)
-		}
-		return in, ans
+		return j.concede(in, ans.concession), ans
 	}
 }
 
@@ -139,7 +137,7 @@ func isInvalid(err error) bool { return len(invalidFields(err)) > 0 && !isStale(
 // clearTheWay looks for the fewest fields that git does not set and without which the server accepts the write.
 // This finds the unions that no schema declares.
 func (j *job) clearTheWay(ctx context.Context, in intent, refused answer) (answer, bool) {
-	c := refused.concession
+	c := concession{skipDoubtful: refused.skipDoubtful, update: true}
 	var faulty []string
 	for _, field := range invalidFields(refused.err) {
 		faulty = append(faulty, in.plan.Locate(field).String())
@@ -150,7 +148,7 @@ func (j *job) clearTheWay(ctx context.Context, in intent, refused answer) (answe
 		}
 		return false
 	}})
-	if len(c.yield) == 0 || len(c.yield) > maxSuspects {
+	if len(c.yield) == 0 && in.plan.NeedsUpdate() || len(c.yield) > maxSuspects {
 		return refused, false
 	}
 	// The widest go first, so that a part is removed in place of the whole wherever that is enough.
@@ -162,9 +160,6 @@ func (j *job) clearTheWay(ctx context.Context, in intent, refused answer) (answe
 	for _, suspect := range c.yield {
 		fewer := best.concession
 		fewer.yield = slices.DeleteFunc(slices.Clone(fewer.yield), func(path string) bool { return path == suspect })
-		if len(fewer.yield) == 0 {
-			continue
-		}
 		if ans := j.try(ctx, in, fewer); !isInvalid(ans.err) {
 			best = ans
 		}
@@ -184,10 +179,15 @@ func isNear(path manifest.Path, field string) bool {
 	return rest[0] == '.' && !strings.ContainsAny(rest[1:], ".[")
 }
 
-func (j *job) try(ctx context.Context, in intent, c concession) answer {
-	if c.skipDoubtful || len(c.yield) > 0 {
-		in = j.replan(in, c)
+func (j *job) concede(in intent, c concession) intent {
+	if in.update = c.update; c.skipDoubtful || len(c.yield) > 0 {
+		return j.replan(in, c)
 	}
+	return in
+}
+
+func (j *job) try(ctx context.Context, in intent, c concession) answer {
+	in = j.concede(in, c)
 	result, err := j.limited(ctx, func(ctx context.Context) (manifest.Object, error) { return j.send(ctx, in, true) })
 	if err != nil {
 		return answer{concession: c, err: err}

@@ -172,7 +172,7 @@ func (j *job) send(ctx context.Context, in intent, dryRun bool) (manifest.Object
 		return nil, err
 	}
 	var stored manifest.Object
-	update := in.plan.NeedsUpdate()
+	update := in.update || in.plan.NeedsUpdate()
 	if !update {
 		o := withMetadata(in.desired, "uid", in.live.String("metadata", "uid"))
 		if in.borrowed {

@@ -104,6 +104,9 @@ func (w *walker) object(desired, live map[string]any, p place) (map[string]any, 
 		}
 		w.leave()
 	}
+	if out.changed && len(desired) == 0 {
+		w.plan.needsUpdate = true // apply would leave a null where git has an empty map
+	}
 	if out.changed && isPodSpec(p.t) {
 		w.clearAccountAlias(desired, live, &out)
 	}
@@ -180,7 +183,7 @@ func (w *walker) list(desired, live []any, p place) ([]any, bool) {
 	if !ordered {
 		w.reorder(desired, live, wanted, present, p)
 	}
-	if slices.ContainsFunc(present.keys, func(key itemKey) bool { return key.nth > 0 }) {
+	if slices.ContainsFunc(present.keys, func(key itemKey) bool { return key.nth > 0 }) || changed && len(desired) == 0 {
 		w.plan.needsUpdate = true
 	}
 	return merged, changed || !ordered
