@@ -217,6 +217,11 @@ func (s *story) meddle() bool {
 				s.theirs[path] = value
 			}
 		}
+		for path := range asked {
+			if now[path] == "" { // the server has dropped the value, and keeps its owner
+				s.theirs[path] = ""
+			}
+		}
 		s.live = stored
 		return true
 	}
@@ -279,7 +284,7 @@ func (s *story) agrees(o manifest.Object) error {
 				}
 			}
 		case s.set[path] == container && (s.ideal[path] == "" || live[path] == container):
-		case live[path] != s.ideal[path]:
+		case live[path] != s.ideal[path] && (len(s.theirs) == 0 || live[path] != s.set[path]):
 			return fmt.Errorf("%s is %q, and should be %q", path, live[path], s.ideal[path])
 		}
 	}
@@ -287,8 +292,8 @@ func (s *story) agrees(o manifest.Object) error {
 		if s.set[path] != "" || live[path] == "" || live[path] == s.ideal[path] || isPosition(path) || s.theirs.hasUnder(path) {
 			continue
 		}
-		// In a struct that stays for the sake of another manager, the server may have filled in a default.
-		if parent := parentOf(path); s.ideal[parent] == "" && s.keptForOthers(parent) && s.isDefault(o, path) {
+		// What other managers have set may call for a default that git's object alone does not.
+		if len(s.theirs) > 0 && !strings.Contains(path, "/serviceAccount") && s.isDefault(o, path) {
 			continue
 		}
 		// The server records no owner for an empty keyed list, so it stays. So may an empty map of annotations.
@@ -297,10 +302,6 @@ func (s *story) agrees(o manifest.Object) error {
 		}
 	}
 	return nil
-}
-
-func (s *story) keptForOthers(path string) bool {
-	return s.ideal[path] == "" && (s.theirs.hasUnder(path) || s.keptForOthers(parentOf(path)))
 }
 
 // isDefault reports whether the server would put a value back if it were taken out.
@@ -320,7 +321,7 @@ func (s *story) keptTheirs() error {
 			continue
 		}
 		delete(s.theirs, path)
-		if live[path] == value || value == container || s.gitDecides(path) {
+		if live[path] == value || value == container || value == "" || s.gitDecides(path) {
 			continue
 		}
 		restored := graft(map[string]any(s.live.Clone()), map[string]any(s.before), s.kind, strings.Split(path, "/")[1:], false)

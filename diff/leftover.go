@@ -47,16 +47,22 @@ func (w *walker) leftField(live any, p, parent place) (any, bool) {
 		}
 		return rest, changed
 	}
+	// The server gives a StatefulSet its default rollingUpdate only together with the default type.
+	if name == "type" && len(p.owners) == 0 && builtIn(parent.t) && !w.SkipDoubtful &&
+		w.hold(w.field(parent, "rollingUpdate"), nil) == byUpdate {
+		return nil, true
+	}
 	if len(p.owners) == 0 && declared && w.Yield == nil {
 		return nil, false // a default, or a webhook's
 	}
-	// Whoever made a built-in struct also owns the defaults in it, which are no reason to keep it.
-	maybeDefault := declared && builtIn(parent.t)
-	byMaker := maybeDefault && isScalar(live) && !p.ownedBy(func(o owner) bool {
-		return o.applied || !parent.ownedBy(func(maker owner) bool { return maker.entry == o.entry && maker.whole() })
-	})
+	maybeDefault := declared && builtIn(parent.t) && !freeMap(p.t) && !granularList(p.t)
 	rest, changed := w.foreign(live, p, maybeDefault, declared && slices.Contains(assigned, name))
-	if stays := !changed || rest != nil; stays && (!declared || len(p.owners) > 0 && !byMaker && !isDefault(parent.t, name, live)) {
+	// A tool that made the object also owns the defaults in its structs, which are no reason to keep one.
+	chosen := p.ownedBy(func(o owner) bool {
+		made := parent.ownedBy(func(maker owner) bool { return maker.entry == o.entry && maker.whole() })
+		return !o.ours && !(maybeDefault && made && o.writesWhole())
+	})
+	if stays := !changed || rest != nil; stays && (!declared || chosen && !isDefault(parent.t, name, live)) {
 		w.anchors++
 	}
 	return rest, changed

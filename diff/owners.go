@@ -34,9 +34,13 @@ func (e *entry) isPerson() bool {
 	return strings.HasPrefix(e.manager, "kubectl-")
 }
 
-// writesWhole reports whether the manager is a kubectl command that makes objects, and so owns their defaults.
+// writesWhole reports whether the manager is a tool that makes objects without apply, and so owns their defaults.
 func (e *entry) writesWhole() bool {
-	return e.manager == "kubectl-client-side-apply" || e.manager == "kubectl-create" || e.manager == "kubectl-replace"
+	switch e.manager {
+	case "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "helm", "before-first-apply":
+		return !e.applied
+	}
+	return false
 }
 
 // An owner is an entry that owns something at or under a place, with its node there.
