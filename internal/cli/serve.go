@@ -21,7 +21,7 @@ func newServe() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Run the controller",
+		Short: "Run the controller and the API",
 		Long: "Keep the clusters of an installation equal to what its Applications' sources say.\n\n" +
 			"The installation is Argo CD's resources, settings and Secrets in one namespace.",
 		Example: "  plumb serve --kubeconfig ~/.kube/config --namespace argocd --listen 127.0.0.1:8080",
@@ -52,8 +52,11 @@ func newServe() *cobra.Command {
 	flags := cmd.Flags()
 	cluster.add(flags)
 	flags.StringVarP(&options.Namespace, "namespace", "n", "argocd", "the namespace of the Applications and settings")
-	flags.StringVar(&listen, "listen", ":8080", "the address for push events")
+	flags.StringVar(&listen, "listen", ":8080", "the address for the API and push events")
 	flags.StringVar(&metricsListen, "metrics-listen", ":8082", "the address for /metrics")
+	flags.StringSliceVar(&options.Metrics.Labels, "metrics-application-labels", nil, "labels for argocd_app_labels")
+	flags.StringSliceVar(&options.Metrics.Conditions, "metrics-application-conditions", nil,
+		"types of condition for argocd_app_condition")
 	flags.StringVar(&options.DataDir, "data-dir", "", "the folder for cached repositories (default: a temporary one)")
 	flags.StringVar(&scripts, "scripts", "", "a folder of health and action scripts, laid out as resource_customizations")
 	flags.DurationVar(&options.Render.CPULimit, "render-cpu-limit", 0, "the CPU time that one render may take (default 20s)")

@@ -3,13 +3,10 @@ package serve
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -17,13 +14,17 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/appset"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/cluster"
 	"github.com/plumbcd/plumb/internal/controller"
+	"github.com/plumbcd/plumb/internal/metrics"
 	"github.com/plumbcd/plumb/internal/notify"
 	"github.com/plumbcd/plumb/internal/push"
 	"github.com/plumbcd/plumb/internal/render"
+	"github.com/plumbcd/plumb/internal/server"
+	"github.com/plumbcd/plumb/internal/service"
 	"github.com/plumbcd/plumb/internal/settings"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
@@ -40,6 +41,7 @@ type Options struct {
 	// Scripts holds health and action scripts, laid out as Argo CD's resource_customizations. It may be nil.
 	Scripts fs.FS
 	Render  render.Options
+	Metrics metrics.Options
 }
 
 // Run serves until ctx ends.
@@ -51,38 +53,26 @@ func Run(ctx context.Context, o Options) error {
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	client, err := kube.NewClient(o.Cluster)
+	loader, closeLoader, err := open(ctx, o, registry)
 	if err != nil {
 		return err
 	}
-	resources, err := store.Open(ctx, client, o.Namespace)
-	if err != nil {
-		return err
-	}
-	loader := &appstate.Loader{
-		Store: resources, Sources: source.NewStore(o.DataDir, source.Options{Metrics: registry}),
-		Renderer: render.New(o.Render), Clusters: cluster.NewPool(ctx, nil),
-	}
-	defer loader.Sources.Close()
-	defer loader.Renderer.Close()
-	loader.Follow(settings.Parser{Local: o.Cluster, Scripts: o.Scripts})
+	defer closeLoader()
+	resources := loader.Store
 	apps := controller.Start(ctx, loader, nil, registry)
 	notifier := notify.New(notify.Options{Store: resources, Metrics: registry, Commit: loader.Commit})
 	sets := appset.New(resources, loader.Sources)
-	registry.MustRegister(sets)
+	registry.MustRegister(sets, metrics.New(loader, o.Metrics))
 
-	routes := http.NewServeMux()
-	routes.HandleFunc("POST /api/webhook", func(w http.ResponseWriter, r *http.Request) {
-		event, err := push.Parse(r, resources.Installation())
-		if err != nil {
-			http.Error(w, err.Error(), push.Status(err))
-			return
-		}
+	svc := service.New(ctx, loader, access.New(resources))
+	api := server.New(svc, server.Options{Pushed: func(event push.Event) {
 		apps.Pushed(event)
 		sets.Pushed(event)
-	})
-	metrics := http.NewServeMux()
-	metrics.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	}})
+	monitor := http.NewServeMux()
+	monitor.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	monitor.Handle("GET /healthz", api)
+	monitor.Handle("GET /readyz", api)
 
 	slog.Info("serving", "namespace", o.Namespace, "address", o.Listener.Addr().String(),
 		"metrics", o.MetricsListener.Addr().String())
@@ -90,19 +80,39 @@ func Run(ctx context.Context, o Options) error {
 	servers.Go(func() error { notifier.Run(ctx); return nil })
 	servers.Go(func() error { sets.Run(ctx); return nil })
 	servers.Go(func() error { resources.ReleaseProjects(ctx); return nil })
-	servers.Go(func() error { return serveHTTP(ctx, o.Listener, routes) })
-	servers.Go(func() error { return serveHTTP(ctx, o.MetricsListener, metrics) })
+	servers.Go(func() error { return server.Listen(ctx, o.Listener, svc, api) })
+	servers.Go(func() error { return server.Serve(ctx, o.MetricsListener, monitor) })
 	err = servers.Wait()
 	stop()
 	apps.Wait()
 	return err
 }
 
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("serving on %s: %w", listener.Addr(), err)
+// open reads the installation, and returns what all parts share.
+func open(ctx context.Context, o Options, registry prometheus.Registerer) (_ *appstate.Loader, done func(), _ error) {
+	client, err := kube.NewClient(o.Cluster)
+	if err != nil {
+		return nil, nil, err
 	}
-	return nil
+	resources, err := store.Open(ctx, client, o.Namespace)
+	if err != nil {
+		return nil, nil, err
+	}
+	loader := &appstate.Loader{
+		Store: resources, Sources: source.NewStore(o.DataDir, source.Options{Metrics: registry}),
+		Renderer: render.New(o.Render), Clusters: cluster.NewPool(ctx, metrics.CountRequests(registry)),
+	}
+	loader.Follow(settings.Parser{Local: o.Cluster, Scripts: o.Scripts})
+	return loader, func() { loader.Renderer.Close(); loader.Sources.Close() }, nil
+}
+
+// Core returns the API for calls within this process, with no controller and no login: the named user may do whatever
+// the cluster lets o.Cluster do. It needs no listener, and works until ctx ends. Call done last.
+func Core(ctx context.Context, o Options, user string) (api http.Handler, done func(), err error) {
+	loader, done, err := open(ctx, o, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	svc := service.New(ctx, loader, access.New(loader.Store))
+	return server.New(svc, server.Options{User: access.Core(user)}), done, nil
 }
