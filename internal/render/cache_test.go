@@ -113,8 +113,8 @@ func TestCacheAgreesWithAFreshRender(t *testing.T) {
 func TestLocalFolderIsReadAnew(t *testing.T) {
 	dir := t.TempDir()
 	req := request(t, files{}, "")
-	req.Inputs[0].Source.Path, req.Inputs[0].Snapshot = ".", source.Snapshot{Tree: source.Folder(dir)}
 	for _, value := range []string{"one", "two"} {
+		req.Inputs[0].Source.Path, req.Inputs[0].Snapshot = ".", source.Snapshot{Tree: source.Folder(dir)}
 		if err := os.WriteFile(filepath.Join(dir, "a.yaml"), []byte(configMap("a", value)), 0o600); err != nil {
 			t.Fatal(err)
 		}

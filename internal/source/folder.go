@@ -1,91 +1,107 @@
 package source
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"sync"
 )
 
-// Folder returns the tree below a local folder, as it is at the time of each call. It leaves out .git, and whatever
-// is no file, folder or link.
-func Folder(dir string) Tree {
-	root, err := os.OpenRoot(dir) // closed by its finalizer
-	return nodeTree{&localNode{root: root, path: ".", err: err}}
+// Folder returns the tree below a local folder, for one look at it: what it has found once, it does not look for
+// again. It leaves out .git, the hidden paths, and whatever is no file, folder or link.
+func Folder(dir string, hidden ...string) Tree {
+	f := &folder{dir: dir, id: rand.Text(), hidden: make(map[string]bool, len(hidden))}
+	_, f.err = os.Stat(dir)
+	for _, name := range hidden {
+		f.hidden[path.Clean(name)] = true
+	}
+	return nodeTree{&localNode{folder: f, path: ".", Entry: Entry{Dir: true}}}
+}
+
+type folder struct {
+	dir, id string
+	err     error // why dir cannot be read
+	hidden  map[string]bool
+	nodes   sync.Map // of *localNode, by path
 }
 
 type localNode struct {
-	root *os.Root
-	path string
-	err  error // from opening root
+	Entry
+	folder *folder
+	path   string
 }
 
-func (n *localNode) entry() (Entry, error) {
-	if n.err != nil {
-		return Entry{}, n.err
-	}
-	info, err := n.root.Lstat(n.path)
-	if err != nil {
-		return Entry{}, cause(err)
-	}
-	e := Entry{Name: info.Name(), Dir: info.IsDir(), Link: info.Mode()&fs.ModeSymlink != 0}
+func (f *folder) onDisk(name string) string { return filepath.Join(f.dir, filepath.FromSlash(name)) }
+
+// found returns the node of something that is on the disk.
+func (f *folder) found(name string, mode fs.FileMode) (n *localNode, err error) {
+	n = &localNode{folder: f, path: name, Entry: Entry{Name: path.Base(name), Dir: mode.IsDir()}}
 	switch {
-	case e.Name == ".git":
-		return Entry{}, fs.ErrNotExist
-	case e.Dir:
-	case e.Link:
-		e.Target, err = n.root.Readlink(n.path)
-		e.Target = filepath.ToSlash(e.Target)
-		e.ID = contentID([]byte(e.Target))
-	case info.Mode().IsRegular():
-		// A file that cannot be read is an error only for the one who reads it.
-		e.Executable, e.ID = info.Mode()&0o100 != 0, fmt.Sprint(info.Size(), "-", info.ModTime().UnixNano())
-		if data, err := n.content(); err == nil {
-			e.ID = contentID(data)
+	case n.Name == ".git" || f.hidden[name] || mode.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
+		return nil, fs.ErrNotExist
+	case mode&fs.ModeSymlink != 0:
+		if n.Target, err = os.Readlink(f.onDisk(name)); err != nil {
+			return nil, cause(err)
 		}
-	default:
-		return Entry{}, fs.ErrNotExist
+		n.Link, n.Target, n.ID = true, filepath.ToSlash(n.Target), f.id+name
+	case !n.Dir:
+		n.Executable, n.ID = mode&0o100 != 0, f.id+name
 	}
-	return e, cause(err)
+	f.nodes.Store(name, n)
+	return n, nil
 }
 
-func (n *localNode) child(name string) (node, error) {
-	return &localNode{root: n.root, path: path.Join(n.path, name)}, n.err
+func (n *localNode) entry() (Entry, error) { return n.Entry, n.folder.err }
+
+func (n *localNode) child(name string) (node, error) { return n.folder.node(path.Join(n.path, name)) }
+
+func (f *folder) node(name string) (*localNode, error) {
+	if known, ok := f.nodes.Load(name); ok {
+		return known.(*localNode), nil
+	}
+	info, err := os.Lstat(f.onDisk(name))
+	if err != nil {
+		return nil, cause(err)
+	}
+	return f.found(name, info.Mode())
 }
 
 func (n *localNode) children() ([]Entry, error) {
-	found, err := fs.ReadDir(n.root.FS(), n.path)
+	found, err := os.ReadDir(n.folder.onDisk(n.path))
 	if err != nil {
 		return nil, cause(err)
 	}
 	entries := make([]Entry, 0, len(found))
 	for _, f := range found {
-		e, err := (&localNode{root: n.root, path: path.Join(n.path, f.Name())}).entry()
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
+		if child, err := n.folder.node(path.Join(n.path, f.Name())); err == nil {
+			entries = append(entries, child.Entry)
+		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		entries = append(entries, e)
 	}
 	return entries, nil
 }
 
 func (n *localNode) content() ([]byte, error) {
-	f, err := n.root.Open(n.path)
+	f, err := os.Open(n.folder.onDisk(n.path))
 	if err != nil {
 		return nil, cause(err)
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err == nil && info.Size() > MaxFileSize {
+	info, err := f.Stat()
+	if err != nil {
+		return nil, cause(err)
+	} else if info.Size() > MaxFileSize {
 		return nil, errTooLarge
 	}
-	data, err := io.ReadAll(f)
+	data := make([]byte, info.Size())
+	_, err = io.ReadFull(f, data)
 	return data, cause(err)
 }
 

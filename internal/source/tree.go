@@ -35,7 +35,7 @@ type Entry struct {
 	Dir, Link  bool
 	Executable bool
 	// ID changes exactly when the content does; for a folder, when anything below it does.
-	// It is empty for the folders of a local tree.
+	// In a local tree it is empty for folders, and no two trees have a file's in common.
 	ID string
 	// Target is what a link points to, as written.
 	Target string
