@@ -68,7 +68,9 @@ func (b *build) run() (*Result, error) {
 		b.volatile, err = true, b.broken
 	}
 	if err != nil {
-		return nil, b.allSecrets().Hide(err)
+		if result.Fault = b.allSecrets().Hide(err); !b.req.Lenient {
+			return nil, result.Fault
+		}
 	}
 	if len(b.req.Values) > 0 && !slices.Contains(result.Types, TypeHelm) {
 		b.warn("the values of %s are not used, since no source is a Helm chart", b.req.Values[0].Name)

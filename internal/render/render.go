@@ -64,6 +64,7 @@ type Request struct {
 	Values  []ExtraValues         // after valueFiles, before values
 	Patches []argo.KustomizePatch // applied to the objects of all sources
 	Hard    bool                  // render even if the cache has an answer
+	Lenient bool                  // return the sound objects beside the faults: see Result.Fault
 }
 
 // A Result is never changed.
@@ -71,6 +72,8 @@ type Result struct {
 	Manifests []manifest.Packed
 	Types     []string // for each source; empty for one that is only referred to
 	Warnings  []string
+	// Fault is the error of a lenient render. The objects are then not all: never sync or prune by them.
+	Fault error
 
 	hide *strings.Replacer
 }
@@ -223,9 +226,10 @@ func keyOf(req *Request) key {
 		Sources  []argo.Source
 		Settings Settings
 		Lookup   bool
+		Lenient  bool
 		Values   []ExtraValues
 		Patches  []argo.KustomizePatch
-	}{req.Project, sources, req.Settings, req.Lookup != nil, req.Values, req.Patches}
+	}{req.Project, sources, req.Settings, req.Lookup != nil, req.Lenient, req.Values, req.Patches}
 	data, _ := json.Marshal(&parts, keyOptions) // the raw values in a source were JSON when they were read
 	return sha256.Sum256(data)
 }

@@ -31,12 +31,14 @@ func UTF8(data []byte) []byte {
 	return text
 }
 
-// Pack takes the results of manifest.Decode.
+// Pack takes the results of manifest.Decode. Like that, it returns the sound objects even with an error.
 func Pack(manifests []manifest.Manifest, err error) ([]manifest.Packed, error) {
-	packed := make([]manifest.Packed, len(manifests))
-	for i := 0; i < len(manifests) && err == nil; i++ {
-		if packed[i], err = manifests[i].Pack(); err != nil {
-			err = manifests[i].Fault(nil, err)
+	packed := make([]manifest.Packed, 0, len(manifests))
+	for _, m := range manifests {
+		if p, fault := m.Pack(); fault == nil {
+			packed = append(packed, p)
+		} else {
+			err = errors.Join(err, m.Fault(nil, fault))
 		}
 	}
 	return packed, err
