@@ -26,6 +26,8 @@ type Runner struct {
 	// Save, if set, stores a sync's state. It is called before each act that must not happen twice, and now and then
 	// to show progress. If it fails, so does Step.
 	Save func(context.Context, State) error
+	// Progress, if set, is told the state after each Step of Run.
+	Progress func(State)
 }
 
 // pollInterval is how often Run looks at a cluster that it does not watch.
@@ -37,7 +39,10 @@ func (r *Runner) Run(ctx context.Context, request Request) (state State, err err
 		request.Started = time.Now()
 	}
 	for {
-		if state, err = r.Step(ctx, request, state); err != nil || state.Phase != Running {
+		if state, err = r.Step(ctx, request, state); r.Progress != nil {
+			r.Progress(state)
+		}
+		if err != nil || state.Phase != Running {
 			return state, err
 		}
 		select {
