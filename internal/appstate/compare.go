@@ -49,7 +49,7 @@ type Object struct {
 // A verdict is remembered until one of the things that it rests on changes.
 type verdict struct {
 	apply.Verdict
-	blocked error
+	blocked     error
 	packed      manifest.Packed
 	options     apply.Options
 	writer      cluster.Writer

@@ -15,6 +15,7 @@ import (
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
+	"github.com/plumbcd/plumb/rollout"
 )
 
 // A SpecError is a fault in what an Application asks for, as opposed to one in its sources or its cluster.
@@ -82,26 +83,34 @@ func (sc *Scope) ForgetSources() {
 	}
 }
 
-func (sc *Scope) checkSources(sources []argo.Source) error {
-	if _, hydrated := sc.App.Spec.Rest["sourceHydrator"]; hydrated {
+// CheckSources returns why an Application cannot be rendered from sources under any project, or nil.
+func CheckSources(app *argo.Application, sources []argo.Source) error {
+	if _, hydrated := app.Spec.Rest["sourceHydrator"]; hydrated {
 		return errors.New("spec.sourceHydrator is not supported; point spec.source at the hydrated branch")
 	}
 	if len(sources) == 0 {
 		return errors.New("the spec has neither source nor sources")
 	}
+	if slices.ContainsFunc(sources, func(s argo.Source) bool { return s.RepoURL == "" }) {
+		return errors.New("a source has no repoURL")
+	}
+	return nil
+}
+
+func (sc *Scope) checkSources(sources []argo.Source) error {
+	if err := CheckSources(sc.App, sources); err != nil {
+		return err
+	}
 	var faults []error
 	for _, s := range sources {
-		if s.RepoURL == "" {
-			return errors.New("a source has no repoURL")
-		}
 		faults = append(faults, sc.Rules.PermitsSource(s.RepoURL), sc.Rules.Verifiable(s))
 	}
 	return errors.Join(faults...)
 }
 
-// unhonoured names what the Application asks for in vain.
-func (sc *Scope) unhonoured() (warnings []string) {
-	spec := &sc.App.Spec
+// Unhonoured names what the Application asks for in vain.
+func Unhonoured(app *argo.Application) (warnings []string) {
+	spec, options := &app.Spec, rollout.Options(app.Spec.Options())
 	for _, name := range slices.Sorted(maps.Keys(spec.Rest)) {
 		warnings = append(warnings, fmt.Sprintf("spec.%s is not a field that Plumb knows", name))
 	}
@@ -109,14 +118,14 @@ func (sc *Scope) unhonoured() (warnings []string) {
 		for _, name := range slices.Sorted(maps.Keys(spec.SyncPolicy.Rest)) {
 			warnings = append(warnings, fmt.Sprintf("spec.syncPolicy.%s is not a field that Plumb knows", name))
 		}
-		if spec.SyncPolicy.ManagedNamespaceMetadata != nil && !sc.Options().On("CreateNamespace") {
+		if spec.SyncPolicy.ManagedNamespaceMetadata != nil && !options.On("CreateNamespace") {
 			warnings = append(warnings, "managedNamespaceMetadata has no effect without CreateNamespace=true")
 		}
 	}
-	for _, option := range sc.Options().Unknown() {
+	for _, option := range options.Unknown() {
 		warnings = append(warnings, fmt.Sprintf("%q is not a sync option", option))
 	}
-	for _, name := range slices.Sorted(maps.Keys(sc.App.Meta.Annotations)) {
+	for _, name := range slices.Sorted(maps.Keys(app.Meta.Annotations)) {
 		if strings.HasPrefix(name, argo.OwnPrefix) && !slices.Contains(argo.OwnAnnotations, name) {
 			warnings = append(warnings, name+" is not an annotation that Plumb knows")
 		}

@@ -1,6 +1,7 @@
 package appstate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -37,13 +38,25 @@ func (sc *Scope) managesNamespace(key manifest.Key) bool {
 // Namespace returns the destination namespace as CreateNamespace writes it, or nil where there is nothing to write.
 // It is not tracked, and a Namespace among items wins.
 func (sc *Scope) Namespace(ctx context.Context, items []*rollout.Item) (*rollout.Item, error) {
-	key, metadata := sc.namespaceKey(), sc.NamespaceMetadata()
+	item, err := NamespaceOf(ctx, sc.Writer.Client, sc.App, items)
+	if item != nil {
+		err = sc.Reach(item.Key)
+	}
+	return item, err
+}
+
+// NamespaceOf is Scope.Namespace without regard to a project.
+func NamespaceOf(
+	ctx context.Context, client *kube.Client, app *argo.Application, items []*rollout.Item,
+) (*rollout.Item, error) {
+	key := manifest.Key{Kind: kube.Namespaces.Kind, Name: app.Spec.Destination.Namespace}
+	metadata := cmp.Or(app.Spec.SyncPolicy, &argo.SyncPolicy{}).ManagedNamespaceMetadata
 	if key.Name == "" || slices.ContainsFunc(items, func(item *rollout.Item) bool { return item.Key == key }) {
 		return nil, nil
 	}
 	o := manifest.Object{"apiVersion": "v1", "kind": key.Kind, "metadata": map[string]any{"name": key.Name}}
 	if metadata == nil {
-		if live, err := rollout.Direct(sc.Writer.Client).Get(ctx, kube.Namespaces, key); live != nil || err != nil {
+		if live, err := rollout.Direct(client).Get(ctx, kube.Namespaces, key); live != nil || err != nil {
 			return nil, err
 		}
 	} else {
@@ -54,14 +67,11 @@ func (sc *Scope) Namespace(ctx context.Context, items []*rollout.Item) (*rollout
 			o.Set(value, "metadata", "annotations", name)
 		}
 	}
-	if err := sc.Reach(key); err != nil {
-		return nil, err
-	}
 	packed, err := manifest.Manifest{Object: o}.Pack()
 	if err != nil {
 		return nil, err
 	}
-	set, err := rollout.Load(ctx, sc.View.Client, []manifest.Packed{packed}, rollout.Placement{})
+	set, err := rollout.Load(ctx, client, []manifest.Packed{packed}, rollout.Placement{})
 	if err != nil {
 		return nil, err
 	}

@@ -21,8 +21,7 @@ func (sc *Scope) Options() rollout.Options { return sc.App.Spec.Options() }
 
 // tune adds to an item's options what the Application and the settings say.
 func (sc *Scope) tune(item *rollout.Item, options *apply.Options) {
-	options.Ignore = sc.session.ignores.of(item.Key)
-	options.RemoveAdded = options.RemoveAdded || sc.App.Meta.Annotations[argo.RemoveAddedAnnotation] == "true"
+	sc.session.ignores.Tune(sc.App, item, options)
 	// A parent must not undo the pause of its child.
 	if item.Key.GroupKind() == argo.Applications.GroupKind() {
 		if child := sc.session.loader.Store.Apps.Get(item.Key.Namespace, item.Key.Name); child != nil && child.HasPause() {
@@ -31,19 +30,26 @@ func (sc *Scope) tune(item *rollout.Item, options *apply.Options) {
 	}
 }
 
-// ignores holds compiled ignoreDifferences rules. Once made it is safe for concurrent use.
-type ignores struct {
+// Ignores holds compiled ignoreDifferences rules. Once made it is safe for concurrent use.
+type Ignores struct {
 	custom   *customization.Set
 	own, all []argo.IgnoreDifferences
 	compiled *sync.Map // the numbers of the rules that match → *diff.Ignore
 	err      error
 }
 
-func (g *ignores) update(custom *customization.Set, own []argo.IgnoreDifferences) error {
+// Tune adds to an item's options the rules that match it, and what its Application's annotations say.
+func (g *Ignores) Tune(app *argo.Application, item *rollout.Item, options *apply.Options) {
+	options.Ignore = g.of(item.Key)
+	options.RemoveAdded = options.RemoveAdded || app.Meta.Annotations[argo.RemoveAddedAnnotation] == "true"
+}
+
+// Update takes the rules of the settings and of an Application, and returns their faults.
+func (g *Ignores) Update(custom *customization.Set, own []argo.IgnoreDifferences) error {
 	if g.custom == custom && reflect.DeepEqual(g.own, own) {
 		return g.err
 	}
-	*g = ignores{custom: custom, own: own, all: slices.Concat(custom.IgnoreDifferences, own), compiled: new(sync.Map)}
+	*g = Ignores{custom: custom, own: own, all: slices.Concat(custom.IgnoreDifferences, own), compiled: new(sync.Map)}
 	for _, rule := range g.all {
 		if _, err := diff.NewIgnore(ruleOf(rule)); err != nil {
 			g.err = errors.Join(g.err, fmt.Errorf("ignoreDifferences for the kind %s: %w", rule.Kind, err))
@@ -57,7 +63,7 @@ func ruleOf(rule argo.IgnoreDifferences) diff.Rule {
 }
 
 // of returns the rules for an object. The same rules give the same pointer.
-func (g *ignores) of(key manifest.Key) *diff.Ignore {
+func (g *Ignores) of(key manifest.Key) *diff.Ignore {
 	var (
 		rules   []diff.Rule
 		numbers []rune
@@ -73,7 +79,7 @@ func (g *ignores) of(key manifest.Key) *diff.Ignore {
 	}
 	ignore, known := g.compiled.Load(string(numbers))
 	if !known {
-		fresh, _ := diff.NewIgnore(rules...) // update has checked each
+		fresh, _ := diff.NewIgnore(rules...) // Update has checked each
 		ignore, _ = g.compiled.LoadOrStore(string(numbers), fresh)
 	}
 	return ignore.(*diff.Ignore)

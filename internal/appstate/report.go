@@ -40,7 +40,7 @@ func (c Conditions) Message(conditionType string) string {
 // Findings returns the errors and warnings of a comparison. desired may be nil.
 func (sc *Scope) Findings(desired *Desired, comparison *Comparison) Conditions {
 	c := Conditions{}
-	for _, warning := range sc.unhonoured() {
+	for _, warning := range Unhonoured(sc.App) {
 		c.Add(argo.SettingWarning, errors.New(warning))
 	}
 	if desired != nil {

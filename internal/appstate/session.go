@@ -55,7 +55,7 @@ type Session struct {
 	place    place
 	recent   []*placed // the sets in use, the latest first
 	verdicts map[manifest.Key]verdict
-	ignores  ignores
+	ignores  Ignores
 }
 
 // place is everything by which a manifest becomes an object of one cluster.
@@ -130,7 +130,7 @@ func (s *Session) Bind(app *argo.Application) (*Scope, error) {
 		s.Close()
 		s.view, s.place = view, at
 	}
-	if err := s.ignores.update(current.Custom, app.Spec.IgnoreDifferences); err != nil {
+	if err := s.ignores.Update(current.Custom, app.Spec.IgnoreDifferences); err != nil {
 		return nil, err
 	}
 	sc.View = s.view
