@@ -209,9 +209,15 @@ func (p *patterns) compile(expression string) func(string) bool {
 	return compiled.MatchString
 }
 
+var errEmptyItem = errors.New("the list has an empty item")
+
 // pages joins a list. Fetch returns a page and the cursor of the next, which is the zero value after the last.
-func pages[T any, C comparable](cursor C, fetch func(C) ([]T, C, error)) ([]T, error) {
-	var all []T
+func pages[T any, C comparable](cursor C, fetch func(C) ([]T, C, error)) (all []T, err error) {
+	defer func() {
+		if recover() != nil { // GitLab's client does not expect null in a list
+			all, err = nil, errEmptyItem
+		}
+	}()
 	var end C
 	for n := range maxPages {
 		items, next, err := fetch(cursor)
@@ -221,7 +227,7 @@ func pages[T any, C comparable](cursor C, fetch func(C) ([]T, C, error)) ([]T, e
 			return nil, err
 		}
 		if slices.ContainsFunc(items, func(item T) bool { return reflect.ValueOf(item).IsZero() }) {
-			return nil, errors.New("the list has an empty item")
+			return nil, errEmptyItem
 		}
 		if all, cursor = append(all, items...), next; next == end {
 			return all, nil
