@@ -193,9 +193,9 @@ func (v *View) Wrote(r kube.Resource, o manifest.Object) {
 	for _, scope := range slices.Compact([]string{"", o.Namespace()}) {
 		v.mu.Lock()
 		w := v.Cluster.watches[watchKey{r.GroupVersionKind, scope}]
-		behind := w != nil && w.listed && kube.Newer(o.String("metadata", "resourceVersion"), w.seen)
+		listed := w != nil && w.listed
 		v.mu.Unlock()
-		if behind {
+		if listed {
 			_, _ = w.learn(o) // if this fails, the watch will tell
 		}
 	}

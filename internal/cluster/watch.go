@@ -214,7 +214,8 @@ func (w *watch) put(header kube.Header, json []byte) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if held = w.entries[header.Namespace][header.Name]; held == nil || !held.isPast(entry.version) {
+	held = w.entries[header.Namespace][header.Name]
+	if held == nil || held.version != entry.version && !held.isPast(entry.version) {
 		w.replace(held, entry)
 	}
 	if w.listing == nil {
@@ -241,6 +242,8 @@ func (w *watch) learn(o manifest.Object) (*Entry, error) {
 	switch {
 	case held != nil && held.version == entry.version && held.Body == nil:
 		w.store(held, entry)
+	case held != nil && held.version == entry.version && entry.differs(held):
+		w.replace(held, entry) // a watch from before a CRD's change drops the new fields
 	case entry.ahead && w.listed && (held == nil || kube.Newer(entry.version, held.version)):
 		w.replace(held, entry)
 	}
