@@ -114,7 +114,9 @@ Point kubectl at the cluster, and see Plumb undo a change made by hand:
     kubectl get applications -n argocd
     kubectl delete deployment web -n plain && kubectl get deployments -n plain
 
-Plumb listens at %s, has its metrics at %s, and logs to %s.
+Plumb:    %s
+Metrics:  %s
+Log:      %s
 
 Press Ctrl-C to stop and remove everything.
 `
