@@ -16,6 +16,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
+	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
 )
@@ -33,6 +34,8 @@ type Controller struct {
 	// Owns says which sets are this replica's, and nil owns all. Set it before Run, and call Rescan when its answers
 	// change.
 	Owns func(namespace, name string) bool
+	// Claim is held around each pass. Set it with Owns.
+	Claim shard.ClaimFunc
 
 	store     *store.Store
 	sources   *source.Store
@@ -56,6 +59,7 @@ type settings struct {
 func New(s *store.Store, sources *source.Store) *Controller {
 	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[store.Name](firstRetry, lastRetry)
 	return &Controller{
+		Claim: shard.Alone,
 		store: s, sources: sources, queue: workqueue.NewTypedRateLimitingQueue(limiter), durations: newDurations(),
 		memories: map[store.Name]*memory{}, children: map[store.Name]map[string]bool{},
 	}
@@ -100,14 +104,18 @@ func (c *Controller) owns(name store.Name) bool {
 }
 
 func (c *Controller) work(ctx context.Context, name store.Name) {
+	ctx, done, ours := c.Claim(ctx, name)
+	if ours {
+		defer done()
+	}
 	set := c.store.Sets.Get(name.Namespace, name.Name)
-	if set == nil || !c.owns(name) {
+	if set == nil || !ours || !c.owns(name) {
 		c.forget(name)
 		return
 	}
 	timer := prometheus.NewTimer(c.durations.WithLabelValues(name.Namespace, name.Name))
 	defer timer.ObserveDuration()
-	p := &pass{Controller: c, settings: c.settings.Load(), set: set, memory: c.recall(set)}
+	p := &pass{Controller: c, settings: c.settings.Load(), set: set, memory: c.recall(set, shard.Since(ctx))}
 	if err := p.runAlone(ctx); err == nil {
 		c.queue.Forget(name)
 	} else if ctx.Err() == nil {
@@ -119,12 +127,12 @@ func (c *Controller) work(ctx context.Context, name store.Name) {
 	}
 }
 
-func (c *Controller) recall(set *argo.ApplicationSet) *memory {
+func (c *Controller) recall(set *argo.ApplicationSet, since time.Time) *memory {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m := c.memories[nameOf(set.Meta)]
-	if m == nil || m.uid != set.Meta.UID {
-		m = &memory{uid: set.Meta.UID}
+	if m == nil || m.uid != set.Meta.UID || !m.since.Equal(since) {
+		m = &memory{uid: set.Meta.UID, since: since}
 		c.memories[nameOf(set.Meta)] = m
 	}
 	return m

@@ -20,7 +20,8 @@ import (
 // memory saves a set work between passes. Nothing is wrong without it. All but its atomic fields belong to the one
 // pass that is running.
 type memory struct {
-	uid string
+	since time.Time // when the set came to this replica
+	uid   string
 	// generated is nil until the first generation has ended.
 	generated atomic.Pointer[generation]
 	// pushed says that a push has outdated the generation.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plumbcd/plumb/internal/serve"
+	"github.com/plumbcd/plumb/internal/shard"
 )
 
 func newServe() *cobra.Command {
@@ -60,6 +61,8 @@ func newServe() *cobra.Command {
 	flags.StringVar(&options.DataDir, "data-dir", "", "the folder for cached repositories (default: a temporary one)")
 	flags.StringVar(&scripts, "scripts", "", "a folder of health and action scripts, laid out as resource_customizations")
 	flags.DurationVar(&options.Render.CPULimit, "render-cpu-limit", 0, "the CPU time that one render may take (default 20s)")
+	flags.DurationVar(&options.LeaseDuration, "lease-duration", shard.DefaultDuration,
+		"how long other replicas wait for this one when it falls silent")
 	flags.StringVar(&logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
 	return cmd

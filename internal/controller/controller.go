@@ -16,19 +16,16 @@ import (
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/push"
+	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
 )
-
-// A Claim asks for the right to act on an Application. The context that it returns ends when that right does, and
-// done gives the right back.
-type Claim func(ctx context.Context, name store.Name) (claimed context.Context, done func(), ok bool)
 
 // A Controller keeps all the Applications of one installation.
 type Controller struct {
 	loader  *appstate.Loader
 	store   *store.Store
-	claim   Claim
+	claim   shard.ClaimFunc
 	metrics *metrics
 	events  *recorder
 
@@ -44,13 +41,15 @@ type Controller struct {
 }
 
 // Start reconciles Applications until ctx ends. A nil claim takes them all.
-func Start(ctx context.Context, loader *appstate.Loader, claim Claim, registry prometheus.Registerer) *Controller {
+func Start(
+	ctx context.Context, loader *appstate.Loader, claim shard.ClaimFunc, registry prometheus.Registerer,
+) *Controller {
 	c := &Controller{
 		loader: loader, store: loader.Store, claim: claim, ctx: ctx, background: newBacklog(),
 		trackers: map[store.Name]*tracker{}, dependents: map[store.Name]map[store.Name]bool{},
 	}
 	if claim == nil {
-		c.claim = func(ctx context.Context, _ store.Name) (context.Context, func(), bool) { return ctx, func() {}, true }
+		c.claim = shard.Alone
 	}
 	c.metrics = newMetrics(registry)
 	c.events = &recorder{client: c.store.Client, background: c.background}

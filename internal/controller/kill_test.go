@@ -21,10 +21,10 @@ import (
 // A fuse stands between Plumb and the cluster. It lets some writes through, and then cuts Plumb off as a kill would:
 // the last write happens, but Plumb never learns of it.
 type fuse struct {
-	mu      sync.Mutex
-	left    int
-	blown   chan struct{}
-	created map[string]int // Pods, by name
+	mu          sync.Mutex
+	left        int
+	blown, dead chan struct{}
+	created     map[string]int // Pods, by name
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -33,7 +33,8 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 func (f *fuse) wrap(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
-		if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || strings.HasSuffix(r.URL.Path, "/events") {
+		if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || strings.HasSuffix(r.URL.Path, "/events") ||
+			strings.Contains(r.URL.Path, "/leases") {
 			return next.RoundTrip(r)
 		}
 		f.mu.Lock()
@@ -52,8 +53,8 @@ func (f *fuse) wrap(next http.RoundTripper) http.RoundTripper {
 			close(f.blown)
 		}
 		f.mu.Unlock()
-		<-r.Context().Done()
-		return nil, r.Context().Err()
+		<-f.dead
+		return nil, context.Canceled
 	})
 }
 
@@ -61,7 +62,7 @@ func (f *fuse) wrap(next http.RoundTripper) http.RoundTripper {
 func killUntil(t *testing.T, in *plumbtest.Installation, writes int, done func() bool) map[string]int {
 	created := map[string]int{}
 	for range 200 {
-		f := &fuse{left: writes, blown: make(chan struct{}), created: created}
+		f := &fuse{left: writes, blown: make(chan struct{}), dead: make(chan struct{}), created: created}
 		in.Start(func(o *serve.Options) { o.Cluster.Wrap(f.wrap) })
 		testenv.Eventually(t, func() error {
 			select {
@@ -73,6 +74,10 @@ func killUntil(t *testing.T, in *plumbtest.Installation, writes int, done func()
 			}
 			return nil
 		})
+		f.mu.Lock()
+		f.left = 0
+		f.mu.Unlock()
+		close(f.dead)
 		if in.Stop(); done() {
 			return created
 		}

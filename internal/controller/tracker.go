@@ -9,6 +9,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/store"
 )
 
@@ -47,7 +48,9 @@ type tracker struct {
 	pending work
 	active  bool
 
-	memory // only the running pass touches it
+	// Only the running pass touches these.
+	since time.Time // when the Application came to this replica
+	memory
 }
 
 // memory is what one pass leaves to the next. Losing it costs time, and nothing else.
@@ -147,10 +150,20 @@ func (t *tracker) next() (w work, more bool) {
 func (t *tracker) reconcile(w work) {
 	ctx, done, ours := t.c.claim(t.c.ctx, t.name)
 	if !ours {
+		if t.uid != "" {
+			t.c.metrics.forget(t.name)
+			t.session.Forget()
+		}
 		t.forget()
 		return
 	}
 	defer done()
+	if since := shard.Since(ctx); !since.Equal(t.since) {
+		// Another replica may have had it, and have synced a later commit than any that this one has seen.
+		t.forget()
+		t.since = since
+		w.add(work{reload: true, notBefore: since})
+	}
 	app := t.c.store.Apps.Get(t.name.Namespace, t.name.Name)
 	if t.uid != "" && (app == nil || app.Meta.UID != t.uid) {
 		t.releaseHooksOfDeleted(ctx)

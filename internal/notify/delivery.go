@@ -9,6 +9,8 @@ import (
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/notify/service"
+	"github.com/plumbcd/plumb/internal/shard"
+	"github.com/plumbcd/plumb/internal/store"
 )
 
 const (
@@ -49,10 +51,10 @@ func (f *follower) enqueue(d *delivery) {
 // drain delivers a lane in order, so that a receiver never hears of a sync's start after its end.
 func (f *follower) drain(d *delivery) {
 	for d != nil {
-		ok := f.deliver(d)
+		done := f.deliver(d)
 		f.mu.Lock()
-		if d.mark.stage = failed; ok {
-			d.mark.stage, d.mark.at = delivered, time.Now().Unix()
+		if d.mark.stage = failed; done != nil {
+			d.mark.stage, d.mark.at, f.claims = delivered, time.Now().Unix(), append(f.claims, done)
 			f.wake()
 		}
 		if lane := f.lanes[d.receiver]; len(lane) > 1 {
@@ -66,13 +68,27 @@ func (f *follower) drain(d *delivery) {
 	}
 }
 
-func (f *follower) deliver(d *delivery) bool {
+// claim returns the call that gives up the right to send, or nil if this replica has none.
+func (f *follower) claim(app *argo.Application) (done func()) {
+	if f.sending.Err() != nil || !f.options.Owns(app.Meta.Namespace, app.Meta.Name) {
+		return nil
+	}
+	claimed, done, ours := f.options.Claim(f.sending, store.Name{Namespace: app.Meta.Namespace, Name: app.Meta.Name})
+	if ours && shard.Confirm(claimed) != nil {
+		done()
+		return nil
+	}
+	return done
+}
+
+// deliver returns the claim under which it has sent the message, or nil if it has not.
+func (f *follower) deliver(d *delivery) (done func()) {
 	log := f.log(d.app).With("trigger", d.trigger, "service", d.service, "recipient", d.recipient)
 	for wait := f.firstRetry; ; wait = min(2*wait, longestRetry) {
 		leave := f.enter(d.receiver)
-		if f.sending.Err() != nil || !f.options.Owns(d.app.Meta.Namespace, d.app.Meta.Name) {
+		if done = f.claim(d.app); done == nil {
 			leave()
-			return false
+			return nil
 		}
 		c := f.config.Load()
 		err := f.attempt(c, d)
@@ -80,19 +96,20 @@ func (f *follower) deliver(d *delivery) bool {
 		f.deliveries.WithLabelValues(d.trigger, d.service, strconv.FormatBool(err == nil)).Inc()
 		if err == nil {
 			log.Info("sent a notification")
-			return true
+			return done
 		}
+		done()
 		temporary, ok := errors.AsType[*service.TemporaryError](err)
 		if !ok || time.Since(d.since) > patience {
 			log.Error("cannot send a notification", "error", c.redact(err))
-			return false
+			return nil
 		}
 		pause := max(wait, min(temporary.RetryAfter, patience))
 		log.Warn("cannot send a notification yet", "error", c.redact(err), "retryIn", pause)
 		select {
 		case <-time.After(pause):
 		case <-f.running.Done():
-			return false
+			return nil
 		}
 	}
 }

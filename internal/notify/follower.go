@@ -58,6 +58,7 @@ type follower struct {
 	marks    map[string]*mark
 	firing   map[string]bool // the keys whose conditions hold
 	lanes    map[receiver][]*delivery
+	claims   []func() // to give back once the marks are recorded, so that the next owner sends nothing again
 }
 
 func newFollower(n *Notifier) *follower {
@@ -110,13 +111,16 @@ func (f *follower) work() {
 			f.mu.Unlock()
 			return
 		}
-		versions, latest := f.versions, f.latest
-		f.versions, f.again = nil, false
+		versions, latest, claims := f.versions, f.latest, f.claims
+		f.versions, f.claims, f.again = nil, nil, false
 		f.mu.Unlock()
 		for _, app := range versions {
 			f.evaluate(app)
 		}
 		f.record(latest)
+		for _, done := range claims {
+			done()
+		}
 	}
 }
 

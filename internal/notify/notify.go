@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/store"
 )
 
@@ -32,7 +33,9 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// Owns reports whether this replica notifies for an Application. Call Resync when its answers change.
 	Owns func(namespace, name string) bool
-	Log  *slog.Logger
+	// Claim is held from the sending of a message until it has been recorded.
+	Claim shard.ClaimFunc
+	Log   *slog.Logger
 }
 
 const (
@@ -67,6 +70,9 @@ func New(options Options) *Notifier {
 	options.Log = cmp.Or(options.Log, slog.Default())
 	if options.Owns == nil {
 		options.Owns = func(string, string) bool { return true }
+	}
+	if options.Claim == nil {
+		options.Claim = shard.Alone
 	}
 	metrics := promauto.With(options.Metrics)
 	n := &Notifier{

@@ -28,6 +28,7 @@ type Event struct {
 	refs          []string // whole names, such as refs/heads/main
 	defaultBranch string   // empty if the provider does not tell
 	tag           string   // published to a registry
+	lost          bool     // it may have been about anything
 }
 
 // A PullRequest names the repository in which a pull or merge request was opened, changed or closed.
@@ -39,10 +40,13 @@ type PullRequest struct {
 }
 
 // Ignored reports whether the event concerns nothing.
-func (e Event) Ignored() bool { return len(e.locations) == 0 && e.PullRequest == nil }
+func (e Event) Ignored() bool { return len(e.locations) == 0 && e.PullRequest == nil && !e.lost }
 
 // Affects reports whether ref may now stand for something else.
 func (e Event) Affects(ref source.Ref) bool {
+	if e.lost {
+		return true
+	}
 	revision := strings.TrimSpace(ref.Revision)
 	if e.tag != "" {
 		version := strings.ReplaceAll(e.tag, "_", "+")

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -15,17 +16,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plumbcd/plumb/internal/access"
-	"github.com/plumbcd/plumb/internal/appset"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/cluster"
-	"github.com/plumbcd/plumb/internal/controller"
 	"github.com/plumbcd/plumb/internal/metrics"
-	"github.com/plumbcd/plumb/internal/notify"
-	"github.com/plumbcd/plumb/internal/push"
 	"github.com/plumbcd/plumb/internal/render"
 	"github.com/plumbcd/plumb/internal/server"
 	"github.com/plumbcd/plumb/internal/service"
 	"github.com/plumbcd/plumb/internal/settings"
+	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
@@ -42,6 +40,8 @@ type Options struct {
 	Scripts fs.FS
 	Render  render.Options
 	Metrics metrics.Options
+	// LeaseDuration is how long other replicas wait for this one when it falls silent. Zero is the default.
+	LeaseDuration time.Duration
 }
 
 // Run serves until ctx ends.
@@ -58,17 +58,9 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer closeLoader()
-	resources := loader.Store
-	apps := controller.Start(ctx, loader, nil, registry)
-	notifier := notify.New(notify.Options{Store: resources, Metrics: registry, Commit: loader.Commit})
-	sets := appset.New(resources, loader.Sources)
-	registry.MustRegister(sets, metrics.New(loader, o.Metrics))
-
+	resources, replica := loader.Store, newReplica(o, loader, registry)
 	svc := service.New(ctx, loader, access.New(resources))
-	api := server.New(svc, server.Options{Pushed: func(event push.Event) {
-		apps.Pushed(event)
-		sets.Pushed(event)
-	}})
+	api := server.New(svc, server.Options{Pushed: replica.pushed})
 	monitor := http.NewServeMux()
 	monitor.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	monitor.Handle("GET /healthz", api)
@@ -77,20 +69,19 @@ func Run(ctx context.Context, o Options) error {
 	slog.Info("serving", "namespace", o.Namespace, "address", o.Listener.Addr().String(),
 		"metrics", o.MetricsListener.Addr().String())
 	servers, ctx := errgroup.WithContext(ctx)
-	servers.Go(func() error { notifier.Run(ctx); return nil })
-	servers.Go(func() error { sets.Run(ctx); return nil })
+	listening, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	servers.Go(func() error { defer hangUp(); return replica.run(ctx) })
 	servers.Go(func() error { resources.ReleaseProjects(ctx); return nil })
-	servers.Go(func() error { return server.Listen(ctx, o.Listener, svc, api) })
+	servers.Go(func() error { return server.Listen(listening, o.Listener, svc, api) })
 	servers.Go(func() error { return server.Serve(ctx, o.MetricsListener, monitor) })
-	err = servers.Wait()
-	stop()
-	apps.Wait()
-	return err
+	return servers.Wait()
 }
 
 // open reads the installation, and returns what all parts share.
 func open(ctx context.Context, o Options, registry prometheus.Registerer) (_ *appstate.Loader, done func(), _ error) {
-	client, err := kube.NewClient(o.Cluster)
+	config, count := rest.CopyConfig(o.Cluster), metrics.CountRequests(registry)
+	config.Wrap(shard.Guard)
+	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -100,7 +91,10 @@ func open(ctx context.Context, o Options, registry prometheus.Registerer) (_ *ap
 	}
 	loader := &appstate.Loader{
 		Store: resources, Sources: source.NewStore(o.DataDir, source.Options{Metrics: registry}),
-		Renderer: render.New(o.Render), Clusters: cluster.NewPool(ctx, metrics.CountRequests(registry)),
+		Renderer: render.New(o.Render),
+		Clusters: cluster.NewPool(ctx, func(server string, next http.RoundTripper) http.RoundTripper {
+			return shard.Guard(count(server, next))
+		}),
 	}
 	loader.Follow(settings.Parser{Local: o.Cluster, Scripts: o.Scripts})
 	return loader, func() { loader.Renderer.Close(); loader.Sources.Close() }, nil

@@ -1,0 +1,169 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/plumbcd/plumb/internal/store"
+)
+
+var (
+	errLost   = errors.New("another replica may have taken over")
+	errLapsed = errors.New("this replica's Lease has not been renewed in time")
+)
+
+// A ClaimFunc asks for the right to act on a name, which no other replica gets before done is called. The context that
+// it returns ends when that right is wanted back or is lost. Requests must carry it through Guard.
+type ClaimFunc func(ctx context.Context, name store.Name) (claimed context.Context, done func(), ok bool)
+
+// Alone is the ClaimFunc of a process that shares with nobody.
+func Alone(ctx context.Context, _ store.Name) (context.Context, func(), bool) {
+	return ctx, func() {}, true
+}
+
+type claim struct {
+	replica  *Replica
+	name     store.Name
+	since    time.Time
+	cancel   context.CancelFunc
+	recalled bool // a peer waits for it
+}
+
+type claimKey struct{}
+
+func claimOf(ctx context.Context) *claim {
+	c, _ := ctx.Value(claimKey{}).(*claim)
+	return c
+}
+
+// Claim is a ClaimFunc. It does not block.
+func (r *Replica) Claim(ctx context.Context, name store.Name) (claimed context.Context, done func(), ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := &claim{replica: r, name: name, since: r.ownedSince(name)}
+	if c.since.IsZero() {
+		return nil, nil, false
+	}
+	claimed, c.cancel = context.WithCancel(context.WithValue(ctx, claimKey{}, c))
+	r.claims[c] = struct{}{}
+	return claimed, func() {
+		c.cancel()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if delete(r.claims, c); c.recalled {
+			r.write.raise()
+		}
+	}, true
+}
+
+// Since returns when the claimed name came to this replica. Whatever was learnt of it before may be out of date.
+func Since(claimed context.Context) time.Time {
+	if c := claimOf(claimed); c != nil {
+		return c.since
+	}
+	return time.Time{}
+}
+
+// Confirm returns nil if it is safe to act under a claim at this very moment. If need be, it waits for a renewal.
+func Confirm(claimed context.Context) error {
+	c := claimOf(claimed)
+	if c == nil {
+		return nil
+	}
+	for {
+		news, err := c.check()
+		if !errors.Is(err, errLapsed) {
+			return err
+		}
+		select {
+		case <-news:
+		case <-claimed.Done():
+			return err
+		}
+	}
+}
+
+// check reads the clock, since after a pause no timer can be trusted to have run first. It also asks for a renewal
+// where one is due, which a replica that is alone makes for no other reason.
+func (c *claim) check() (news <-chan struct{}, err error) {
+	r := c.replica
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, held := r.claims[c]; !held {
+		return nil, errLost
+	}
+	if !r.term.wanted && age(r.term.renewed) >= r.interval() {
+		r.term.wanted = true
+		r.write.raise()
+	}
+	if !r.valid() {
+		return r.term.news, errLapsed
+	}
+	return nil, nil
+}
+
+func (r *Replica) valid() bool { return age(r.term.renewed) < 2*r.interval() }
+
+// age asks both clocks, since the monotonic one may stand still while the machine sleeps.
+func age(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.Round(0))) }
+
+// Guard wraps the transport to a cluster, so that a write which carries a claim is sent only while that claim holds.
+func Guard(next http.RoundTripper) http.RoundTripper { return guard{next} }
+
+type guard struct{ next http.RoundTripper }
+
+func (g guard) WrappedRoundTripper() http.RoundTripper { return g.next }
+
+func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
+	claimed := request.Context()
+	c := claimOf(claimed)
+	if c == nil || request.Method == http.MethodGet {
+		return g.next.RoundTrip(request)
+	}
+	if request.URL.Query().Has("dryRun") {
+		_, _ = c.check() // the real write is likely to follow, so the renewal may as well run beside this
+		return g.next.RoundTrip(request)
+	}
+	if err := errors.Join(claimed.Err(), Confirm(claimed)); err != nil {
+		if request.Body != nil {
+			request.Body.Close()
+		}
+		return nil, err
+	}
+	// Cancelling does not undo a write that the server has received. It is seen out, so that a hand-over follows it.
+	sending, cancel := context.WithCancel(context.WithoutCancel(claimed))
+	stop := context.AfterFunc(claimed, func() { time.AfterFunc(c.replica.interval(), cancel) })
+	response, err := g.next.RoundTrip(c.fence(request.WithContext(sending)))
+	stop()
+	context.AfterFunc(claimed, cancel)
+	return response, err
+}
+
+// fence checks the claim again as the body goes out, which may be long after RoundTrip if connecting takes time.
+func (c *claim) fence(request *http.Request) *http.Request {
+	if request.Body != nil && request.Body != http.NoBody {
+		request.Body = fencedBody{request.Body, c}
+	}
+	if get := request.GetBody; get != nil {
+		request.GetBody = func() (io.ReadCloser, error) {
+			body, err := get()
+			return fencedBody{body, c}, err
+		}
+	}
+	return request
+}
+
+type fencedBody struct {
+	io.ReadCloser
+	claim *claim
+}
+
+func (b fencedBody) Read(p []byte) (int, error) {
+	if _, err := b.claim.check(); err != nil {
+		return 0, err
+	}
+	return b.ReadCloser.Read(p)
+}

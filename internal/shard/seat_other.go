@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package shard
+
+func networkStack() string { return "" }
