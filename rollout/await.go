@@ -46,7 +46,8 @@ func (p *pass) judge(ctx context.Context, t *task) string {
 		return "to be readable: " + manifest.Summary(messageLimit, err)
 	}
 	if t.stale != nil {
-		if live != nil && !createdSince(live, p.Started.Add(time.Second)) || isDeleting(live) {
+		ours := live != nil && (p.Owns == nil || p.Owns(live)) && !createdSince(live, p.Started.Add(time.Second))
+		if ours || isDeleting(live) {
 			return toBeDeleted(live)
 		}
 		t.result.Phase = Succeeded

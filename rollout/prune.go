@@ -78,11 +78,31 @@ func (p *pass) prune(ctx context.Context, t *task) error {
 	case "orphan":
 		propagation = Orphan
 	}
-	if err := p.remove(ctx, t.stale.Resource, t.stale.Object, propagation); err != nil {
+	if err := p.removeOwned(ctx, *t.stale, propagation); err != nil {
 		return err
 	}
 	t.end(Pruned, Running, "pruned")
 	return nil
+}
+
+// removeOwned is remove for an object that another set may have taken over since it was read.
+func (r *Runner) removeOwned(ctx context.Context, o Present, propagation string) error {
+	live, key, uid := o.Object, o.Object.Key(), o.Object.String("metadata", "uid")
+	// An object that is written without pause would defeat the precondition for ever, so the last attempt has none.
+	for attempt := 0; r.Owns != nil && !isDeleting(live) && attempt < 3; attempt++ {
+		err := r.Client.Delete(ctx, o.Resource, key.Namespace, key.Name, kube.DeleteOptions{
+			Propagation: propagation, UID: uid, ResourceVersion: live.String("metadata", "resourceVersion"),
+		})
+		if err == nil {
+			return r.Release(ctx, o.Resource, live)
+		} else if !apierrors.IsConflict(err) {
+			break
+		}
+		if live, err = Direct(r.Client).Get(ctx, o.Resource, key); live.String("metadata", "uid") != uid || !r.Owns(live) {
+			return err
+		}
+	}
+	return r.remove(ctx, o.Resource, live, propagation)
 }
 
 // remove deletes that very object, never a later one of its name, and lets go of it if it is a hook.

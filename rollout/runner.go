@@ -9,6 +9,7 @@ import (
 	"github.com/plumbcd/plumb/apply"
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/kube"
+	"github.com/plumbcd/plumb/manifest"
 )
 
 // parallel is how many requests one sync has under way at once.
@@ -23,6 +24,8 @@ type Runner struct {
 
 	// Tune, if set, adjusts the options under which an item is written.
 	Tune func(*Item, *apply.Options)
+	// Owns, if set, reports whether a live object still belongs to the set. One that does not is never deleted.
+	Owns func(manifest.Object) bool
 	// Save, if set, stores a sync's state. It is called before each act that must not happen twice, and now and then
 	// to show progress. If it fails, so does Step.
 	Save func(context.Context, State) error

@@ -49,7 +49,7 @@ func (p *pass) runDeleteHook(ctx context.Context, t *task) (reason string, err e
 	if err != nil {
 		return "", t.item.Manifest().Fault(nil, err)
 	}
-	if live != nil && (!createdSince(live, p.Started) || isDeleting(live) && !IsHeld(live)) {
+	if live != nil && !IsHeld(live) && (!createdSince(live, p.Started) || isDeleting(live)) { // of an earlier run
 		return toBeDeleted(live), p.remove(ctx, t.item.Resource, live, Foreground)
 	}
 	if live == nil {
@@ -99,7 +99,7 @@ func (r *Runner) DeleteObjects(ctx context.Context, d Teardown) (waiting string,
 	}
 	doomed = sorted(slices.DeleteFunc(doomed, func(t *task) bool { return t.wave != top }))
 	each(doomed, func(t *task) {
-		t.reason, t.fault = toBeDeleted(t.stale.Object), r.remove(ctx, t.stale.Resource, t.stale.Object, d.Propagation)
+		t.reason, t.fault = toBeDeleted(t.stale.Object), r.removeOwned(ctx, *t.stale, d.Propagation)
 	})
 	return outstanding(doomed)
 }

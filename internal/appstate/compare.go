@@ -66,9 +66,11 @@ func (sc *Scope) Compare(ctx context.Context, desired *Desired) *Comparison {
 		items = desired.Items
 	}
 	owned, unreadable := sc.owned(ctx, items)
-	declared := make(map[manifest.Key]bool, len(items))
+	declared, hooks := make(map[manifest.Key]bool, len(items)), map[manifest.Key]bool{}
 	for _, item := range items {
-		if !item.Hook {
+		if item.Hook {
+			hooks[item.Key] = true
+		} else {
 			c.Objects, declared[item.Key] = append(c.Objects, sc.read(ctx, item)), true
 		}
 	}
@@ -77,7 +79,7 @@ func (sc *Scope) Compare(ctx context.Context, desired *Desired) *Comparison {
 	}
 	for _, entry := range owned {
 		if !declared[entry.Key] {
-			c.Objects, declared[entry.Key] = append(c.Objects, sc.undeclared(entry, desired)), true
+			c.Objects, declared[entry.Key] = append(c.Objects, undeclared(entry, desired, hooks[entry.Key])), true
 		}
 	}
 	for _, o := range slices.Concat(unreadable, sc.remembered(desired)) {
@@ -168,14 +170,12 @@ func (v *verdict) holdsFor(now *verdict) bool {
 		(len(v.Faults) == 0 || was.File == is.File && was.Line == is.Line && was.Text == is.Text)
 }
 
-func (sc *Scope) undeclared(entry *cluster.Entry, desired *Desired) Object {
+func undeclared(entry *cluster.Entry, desired *Desired, nowHook bool) Object {
 	o := Object{Key: entry.Key, Version: entry.Resource().Version, Live: entry}
 	switch {
-	case entry.Marks.Hook:
+	case entry.Marks.Hook, nowHook:
 	case desired == nil:
 		o.Status = argo.SyncUnknown
-	case slices.ContainsFunc(desired.Items, func(item *rollout.Item) bool { return item.Hook && item.Key == o.Key }):
-		// It has become a hook, which takes its place when it runs.
 	default:
 		o.Status, o.Stale = argo.OutOfSync, true
 	}

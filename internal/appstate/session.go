@@ -145,6 +145,7 @@ func (s *Session) Bind(app *argo.Application) (*Scope, error) {
 func (sc *Scope) Runner(confirmed bool) *rollout.Runner {
 	return &rollout.Runner{
 		Client: sc.Writer.Client, Applier: sc.Writer.Applier, Live: sc.View, Health: sc.Settings.Custom.Health,
+		Owns: func(o manifest.Object) bool { return sc.Settings.Tracking.OwnerOf(o) == sc.Instance },
 		Tune: func(item *rollout.Item, options *apply.Options) {
 			sc.tune(item, options)
 			options.DeleteContents = options.Force && (confirmed || sc.Guard(item.Manifest().Object) == "")

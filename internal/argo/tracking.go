@@ -88,3 +88,10 @@ func (t Tracking) Owner(key manifest.Key, labels, annotations map[string]string)
 	}
 	return instance
 }
+
+// OwnerOf is Owner for a decoded object.
+func (t Tracking) OwnerOf(o manifest.Object) string {
+	return t.Owner(o.Key(), map[string]string{t.Label: o.Label(t.Label)}, map[string]string{
+		TrackingAnnotation: o.Annotation(TrackingAnnotation), InstallationAnnotation: o.Annotation(InstallationAnnotation),
+	})
+}

@@ -136,7 +136,8 @@ func (p *pass) heal(operation *argo.Operation, drifted []*appstate.Object) *argo
 	for _, o := range drifted {
 		ref := argo.ResourceRef{Group: o.Key.Group, Kind: o.Key.Kind, Namespace: o.Key.Namespace, Name: o.Key.Name}
 		operation.Sync.Resources = append(operation.Sync.Resources, ref)
-		if last != nil && last.Operation.Sync != nil && slices.Contains(last.Operation.Sync.Resources, ref) {
+		if last != nil && last.Operation.Sync != nil &&
+			(len(last.Operation.Sync.Resources) == 0 || slices.Contains(last.Operation.Sync.Resources, ref)) {
 			again, repairs = append(again, o), last.Operation.Sync.AutoHealAttemptsCount
 		}
 	}
@@ -156,7 +157,9 @@ func (p *pass) heal(operation *argo.Operation, drifted []*appstate.Object) *argo
 			repairs = 0
 		}
 	}
-	operation.Sync.AutoHealAttemptsCount = repairs + 1
+	if operation.Sync.AutoHealAttemptsCount = repairs + 1; len(drifted) > maxListed {
+		operation.Sync.Resources, operation.Sync.SyncStrategy = nil, &argo.SyncStrategy{Apply: &argo.Force{}}
+	}
 	return operation
 }
 

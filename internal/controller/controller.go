@@ -120,7 +120,7 @@ func (c *Controller) appChanged(old, app *argo.Application) {
 	delete(c.dependents, name)
 	c.mu.Unlock()
 	for dependent := range dependents {
-		c.wake(dependent, work{live: true})
+		c.wake(dependent, work{reload: true})
 	}
 }
 

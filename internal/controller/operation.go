@@ -162,7 +162,7 @@ func (p *pass) end(phase argo.Phase, message string) {
 	}
 	slog.Info("synced", "application", p.name.String(), "revision", state.SyncResult.AllRevisions())
 	p.c.events.record(p.app, normal, "OperationCompleted", what+" succeeded")
-	if !sync.DryRun && len(sync.Resources) == 0 {
+	if !sync.DryRun && len(sync.Resources) == 0 && sync.AutoHealAttemptsCount == 0 {
 		p.remember(state)
 	}
 }

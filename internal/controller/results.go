@@ -6,6 +6,9 @@ import (
 	"github.com/plumbcd/plumb/rollout"
 )
 
+// maxListed bounds the objects that an operation lists, since etcd stores no Application above 1.5 MiB.
+const maxListed = 1000
+
 // progressOf reads a rollout's state from where the status keeps it, which is where Argo CD does.
 func progressOf(state *argo.OperationState) rollout.State {
 	progress := rollout.State{Phase: rollout.Running, Message: state.Message}
@@ -27,16 +30,21 @@ func progressOf(state *argo.OperationState) rollout.State {
 }
 
 func (p *pass) resultsOf(progress rollout.State) []argo.ResourceResult {
-	results := make([]argo.ResourceResult, len(progress.Results))
-	for i, r := range progress.Results {
-		results[i] = argo.ResourceResult{
+	results := make([]argo.ResourceResult, 0, min(len(progress.Results), maxListed))
+	for _, r := range progress.Results {
+		// To write an object again changes nothing, but a hook or a forced Job would run again.
+		if len(results) >= maxListed && r.Phase != rollout.Failed && !r.Hook && r.Key.Kind != "Job" {
+			continue
+		}
+		result := argo.ResourceResult{
 			Group: r.Key.Group, Version: r.Version, Kind: r.Key.Kind, Namespace: r.Key.Namespace, Name: r.Key.Name,
 			Status: string(r.Outcome), Message: p.scrub(r.Message), HookPhase: argo.Phase(r.Phase),
 			SyncPhase: string(r.Stage), Images: r.Images,
 		}
 		if r.Hook {
-			results[i].HookType = string(r.Stage)
+			result.HookType = string(r.Stage)
 		}
+		results = append(results, result)
 	}
 	return results
 }

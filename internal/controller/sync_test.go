@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/testenv"
+	"github.com/plumbcd/plumb/manifest"
 )
 
 func results(app *argo.Application) (all []string) {
@@ -217,4 +219,23 @@ func TestDeletionWithNoFinalizerLeavesObjectsAndFreesHooks(t *testing.T) {
 	a.Delete(t, "v1", "Pod", a.Name, "after")
 	wantGone(t, a, "Pod", "after")
 	wantValue(t, a, "c", "x")
+}
+
+func TestAnObjectThatAnotherApplicationTakesOverMidSyncIsNotPruned(t *testing.T) {
+	a := start(t, "", configMap("main", "x"), configMap("moved", "x", "sync-wave: 1"))
+	a.Sync("{}")
+	// The takeover happens while the sync, which has seen the object as its own, is at an earlier wave.
+	a.Webhook(t, a.Name, testenv.Webhook{Resources: []string{"secrets"}, Admit: func(o manifest.Object) error {
+		if o.Name() == "trigger" {
+			a.Patch(t, "v1", "ConfigMap", a.Name, "moved", "test",
+				`{"metadata":{"annotations":{"`+argo.TrackingAnnotation+`":"other:/ConfigMap:`+a.Name+`/moved"}}}`)
+		}
+		return nil
+	}})
+	push(a, configMap("main", "x"), "---\n{apiVersion: v1, kind: Secret, metadata: {name: trigger}}")
+	a.Sync("{prune: true}")
+	a.Expect("phase=Succeeded", "sync=Synced")
+	if live := a.Live("v1", "ConfigMap", "moved"); live == nil || live.Get("metadata", "deletionTimestamp") != nil {
+		t.Error("the other Application's object was pruned")
+	}
 }
