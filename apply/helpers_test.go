@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -81,4 +82,11 @@ func decode(t testing.TB, yaml string) manifest.Manifest {
 		t.Fatalf("%d objects and the error %v in\n%s", len(manifests), err, yaml)
 	}
 	return manifests[0]
+}
+
+func unless(ok bool, complaint string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(complaint)
 }

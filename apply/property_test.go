@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -222,7 +223,10 @@ func (s *story) meddle() bool {
 				s.theirs[path] = ""
 			}
 		}
-		s.live = stored
+		// The server forgets every owner when someone writes a list item without its key.
+		if s.live = stored; stored.Get("metadata", "managedFields") == nil && stored.Annotation(lastApplied) == "" {
+			s.wasSet = nil
+		}
 		return true
 	}
 	return false
@@ -261,7 +265,9 @@ func (s *story) sync() error {
 	if err := errors.Join(s.agrees(s.live), s.keptTheirs(), s.settled(target)); err != nil {
 		return fmt.Errorf("after the changes %v: %w", verdict.Changes, err)
 	}
-	s.wasSet, s.earlier = s.set, s.git
+	if s.earlier = s.git; s.live.Get("metadata", "managedFields") != nil || s.live.Annotation(lastApplied) != "" {
+		s.wasSet = s.set
+	}
 	return nil
 }
 
@@ -284,7 +290,7 @@ func (s *story) agrees(o manifest.Object) error {
 				}
 			}
 		case s.set[path] == container && (s.ideal[path] == "" || live[path] == container):
-		case live[path] != s.ideal[path] && (len(s.theirs) == 0 || live[path] != s.set[path]):
+		case live[path] != s.ideal[path] && (len(s.theirs) == 0 || live[path] != s.set[path] && !s.isDefault(o, path)):
 			return fmt.Errorf("%s is %q, and should be %q", path, live[path], s.ideal[path])
 		}
 	}
@@ -306,6 +312,9 @@ func (s *story) agrees(o manifest.Object) error {
 
 // isDefault reports whether the server would put a value back if it were taken out.
 func (s *story) isDefault(o manifest.Object, path string) bool {
+	if flatten(o, s.kind)[path] == "" {
+		return false
+	}
 	segments := strings.Split(path, "/")[1:]
 	without := graft(map[string]any(o.Clone()), map[string]any(o), s.kind, segments, true)
 	stored, err := s.client.Update(s.ctx, s.resource, without.(map[string]any), kube.WriteOptions{DryRun: true})
@@ -339,7 +348,8 @@ func (s *story) gitDecides(path string) bool {
 	before := flatten(s.before, s.kind)
 	// The server would keep a DaemonSet's rollingUpdate beside another type. It goes with its type all the same.
 	strategy, _, selected := strings.Cut(path, "/rollingUpdate/")
-	if s.set[path] != "" || selected && s.ideal[strategy+"/type"] != before[strategy+"/type"] {
+	last, _ := manifest.FromJSON([]byte(cmp.Or(s.before.Annotation(lastApplied), "{}")))
+	if s.set[path] != "" || flatten(last, s.kind)[path] == before[path] || selected && s.ideal[strategy+"/type"] != before[strategy+"/type"] {
 		return true
 	}
 	for ; path != ""; path = parentOf(path) {

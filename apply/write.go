@@ -160,7 +160,7 @@ func (j *job) create(ctx context.Context, o manifest.Object, guarded bool) (mani
 		stored, err = j.client.Apply(ctx, r, o, j.writeOptions(j.DryRun))
 	}
 	if !applicable || cannotApply(err) {
-		stored, err = j.client.Create(ctx, r, o, j.writeOptions(j.DryRun))
+		stored, err = j.client.Create(ctx, r, diff.Recorded(o), j.writeOptions(j.DryRun))
 	}
 	return stored, j.sanitize(err, nil)
 }

@@ -71,8 +71,8 @@ func (p *Plan) NeedsUpdate() bool {
 }
 
 // Update returns the live object with the plan carried out. Its managedFields record what git sets as an apply
-// would, in place of Manager's older entries and of its last-applied annotation. The entries of others stay if served
-// reports that the cluster still has their apiVersion.
+// would, in place of Manager's older entries. Its last-applied annotation goes too, unless the object needs one: see
+// Recorded. The entries of others stay if served reports that the cluster still has their apiVersion.
 func (p *Plan) Update(served func(apiVersion string) bool) manifest.Object {
 	entries, latest := []any{}, ""
 	for _, e := range p.live.Maps("metadata", "managedFields") {
@@ -89,16 +89,29 @@ func (p *Plan) Update(served func(apiVersion string) bool) manifest.Object {
 	if latest != "" {
 		ours["time"] = latest
 	}
-	meta := draft{fields: p.merged.Map("metadata")}
-	meta.set("managedFields", append(entries, ours))
+	out := with(p.merged, append(entries, ours), "metadata", "managedFields")
 	if p.ownsLastApplied {
-		annotations := draft{fields: p.merged.Map("metadata", "annotations")}
-		annotations.set(lastApplied, nil)
-		meta.set("annotations", annotations.fields)
+		out = with(out, nil, "metadata", "annotations", lastApplied)
 	}
-	out := draft{fields: p.merged}
-	out.set("metadata", meta.fields)
-	return out.fields
+	if !Applicable(p.desired, p.t) || len(p.live.List("metadata", "managedFields")) == 0 {
+		return withRecord(out, p.desired)
+	}
+	return out
+}
+
+// Recorded returns a prepared object with a last-applied annotation, for creating one that is not Applicable. Without
+// apply, managedFields mixes what git set with the server's defaults, and some servers keep none for such an object.
+func Recorded(o manifest.Object) manifest.Object { return withRecord(o, o) }
+
+func withRecord(o, desired manifest.Object) manifest.Object {
+	const limit = 128 << 10 // half of what an object's annotations may hold
+	if isSecret(desired) {
+		desired = Redact(desired)
+	}
+	if record := appendJSON(nil, map[string]any(desired)); len(record) <= limit {
+		return with(o, string(record), "metadata", "annotations", lastApplied)
+	}
+	return o
 }
 
 // Applicable reports whether server-side apply accepts an object's lists: each item has its keys, and none repeats.
@@ -144,4 +157,14 @@ func (d *draft) set(name string, value any) {
 	} else {
 		d.fields[name] = value
 	}
+}
+
+// with returns o with a value under a chain of keys, or without it if it is nil. It copies only the maps on the way.
+func with(o manifest.Object, value any, keys ...string) manifest.Object {
+	if len(keys) > 1 {
+		value = map[string]any(with(o.Map(keys[0]), value, keys[1:]...))
+	}
+	out := draft{fields: o}
+	out.set(keys[0], value)
+	return out.fields
 }

@@ -19,6 +19,13 @@ func builtIn(t *schema.Type) bool { return t != nil && !t.Custom }
 func granularMap(t *schema.Type) bool  { return t == nil || !t.Atomic }
 func granularList(t *schema.Type) bool { return t != nil && t.Kind == schema.List && !t.Atomic }
 
+// isGranular reports whether a value's parts are owned one by one.
+func isGranular(value any, t *schema.Type) bool {
+	_, isMap := value.(map[string]any)
+	_, isList := value.([]any)
+	return isMap && granularMap(t) || isList && granularList(t)
+}
+
 // freeMap reports whether a type's keys are the user's own, as those of labels are.
 func freeMap(t *schema.Type) bool {
 	return t != nil && t.Kind == schema.Object && t.Elem != nil && len(t.Fields) == 0

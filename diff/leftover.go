@@ -57,12 +57,12 @@ func (w *walker) leftField(live any, p, parent place) (any, bool) {
 	}
 	maybeDefault := declared && builtIn(parent.t) && !freeMap(p.t) && !granularList(p.t)
 	rest, changed := w.foreign(live, p, maybeDefault, declared && slices.Contains(assigned, name))
-	// A tool that made the object also owns the defaults in its structs, which are no reason to keep one.
+	// Whoever made a struct also owns the defaults in it, which are no reason to keep it.
 	chosen := p.ownedBy(func(o owner) bool {
 		made := parent.ownedBy(func(maker owner) bool { return maker.entry == o.entry && maker.whole() })
-		return !o.ours && !(maybeDefault && made && o.writesWhole())
+		return !o.ours && (!made || !(maybeDefault && o.writesWhole()) && !isDefault(parent.t, name, live))
 	})
-	if stays := !changed || rest != nil; stays && (!declared || chosen && !isDefault(parent.t, name, live)) {
+	if stays := !changed || rest != nil; stays && (!declared || chosen) {
 		w.anchors++
 	}
 	return rest, changed

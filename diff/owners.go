@@ -173,7 +173,7 @@ func (g *ledger) hold(p place, live any) hold {
 		return byUpdate
 	case !g.ownsLastApplied || p.last == nil:
 		return notHeld
-	case isScalar(live) && len(p.owners) > 0 && !p.ownedBy(byUs) && !same(p.last, live, p.t):
+	case len(p.owners) > 0 && !p.ownedBy(byUs) && !isGranular(live, p.t) && !same(p.last, live, p.t):
 		return notHeld // another manager has taken it over since
 	}
 	return byRecord

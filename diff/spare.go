@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -35,20 +36,13 @@ func Spare(desired, live manifest.Object, s Sparing) (spared manifest.Object, bo
 		inLive.add([]string{"spec", "replicas"})
 	}
 	k := sparer{Sparing: s}
-	out := draft{}
-	out.fields, out.changed = k.object(desired, live, spot{place: k.read(live, s.Type), desired: inDesired, live: inLive})
-	if out.changed { // no rule takes an object's identity
-		meta := draft{fields: manifest.Object(out.fields).Map("metadata")}
-		meta.set("name", desired.Get("metadata", "name"))
-		meta.set("namespace", desired.Get("metadata", "namespace"))
-		out.set("metadata", meta.fields)
-		out.set("apiVersion", desired["apiVersion"])
-		out.set("kind", desired["kind"])
+	spared, _ = k.object(desired, live, spot{place: k.read(live, s.Type), desired: inDesired, live: inLive})
+	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
+		if identity := desired.Get(path...); identity != nil && spared.Get(path...) == nil {
+			spared = with(spared, identity, path...)
+		}
 	}
-	if err == nil {
-		err = errDesired
-	}
-	return out.fields, k.borrowed, err
+	return spared, k.borrowed, cmp.Or(err, errDesired)
 }
 
 // A sparer's methods return the spared value, and whether it is new. A value of nil is one that is left out.
