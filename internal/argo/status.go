@@ -53,6 +53,9 @@ type ComparedTo struct {
 	IgnoreDifferences []IgnoreDifferences `json:"ignoreDifferences,omitempty"`
 }
 
+// Wanted returns the sources that were compared, with no revisions.
+func (c *ComparedTo) Wanted() Deployed { return Deployed{Source: c.Source, Sources: c.Sources} }
+
 // AppHealth is the worst health among an Application's objects.
 type AppHealth struct {
 	Status             string    `json:"status,omitempty"`

@@ -148,3 +148,34 @@ func TestFreeFormAndUnknownFieldsSurviveStatusWrites(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestASourceWhosePluginIsDownPrunesNothing(t *testing.T) {
+	a := start(t, automated, configMap("plain", "x"), configMap("rendered", "x"))
+	a.Expect("sync=Synced")
+	// Plumb comes back before the sidecar that rendered the folder does.
+	a.Stop()
+	a.Edit("status: {sourceType: Plugin}")
+	a.Repo.Commit(files{"app/all.yaml": configMap("plain", "x")})
+	a.Start(nil)
+	a.Expect("ComparisonError=no plugin claims a source")
+	wantValue(t, a, "rendered", "x")
+	a.Edit("metadata: {annotations: {argocd.argoproj.io/refresh: hard}}")
+	wantValue(t, a, "rendered", "")
+}
+
+func TestARemoteBaseGetsCredentialsOnlyIfTheProjectPermitsIt(t *testing.T) {
+	t.Parallel()
+	in, base := plumbtest.New(t), testenv.NewRepo(t)
+	base.Commit(files{"base/kustomization.yaml": "resources: [c.yaml]", "base/c.yaml": configMap("c", "remote")})
+	base.RequireAuth("user", "hush-hush")
+	in.Apply(t, in.Control, "{apiVersion: v1, kind: Secret, metadata: {name: base, labels: {argocd.argoproj.io/secret-type: repository}}, "+
+		"stringData: {url: '"+base.URL+"', username: user, password: hush-hush}}")
+	in.Patch(t, "argoproj.io/v1alpha1", "AppProject", in.Control, "default", "test", `{"spec":{"sourceRepos":["`+in.Repo.URL+`"]}}`)
+	in.Stop()
+	in.Start(nil)
+	in.Repo.Commit(files{"app/kustomization.yaml": "resources: ['" + base.URL + "//base?ref=main']"})
+	a := in.NewApp(automated)
+	wantNone(t, a.Expect("ComparisonError=", base.URL), "hush-hush")
+	setProject(t, a, `{"sourceRepos":["*"]}`)
+	wantValue(t, a, "c", "remote")
+}

@@ -133,8 +133,7 @@ func (p *pass) lackOf(other *argo.Application) string {
 		return "is not in the project " + p.app.Spec.ProjectName()
 	case other.Operation != nil:
 		return "is syncing"
-	case other.Status.Sync.ComparedTo == nil || !argo.Equal(appstate.Wanted(other),
-		argo.Deployed{Source: other.Status.Sync.ComparedTo.Source, Sources: other.Status.Sync.ComparedTo.Sources}):
+	case other.Status.Sync.ComparedTo == nil || !argo.Equal(appstate.Wanted(other), other.Status.Sync.ComparedTo.Wanted()):
 		return "has not been compared yet"
 	case other.Status.Sync.Status != argo.Synced:
 		return "is " + string(other.Status.Sync.Status)

@@ -1,25 +1,20 @@
 package controller
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"log/slog"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/source"
 )
 
 const (
-	// sourceGrace is how long an unreachable repository leaves the last comparison standing, under a warning.
-	sourceGrace = 3 * time.Minute
 	// After a failure, passes come again at intervals that double from the one to the other.
 	firstRetry, lastRetry = time.Second, time.Minute
+	// A render that fails slowly, as an endless template does, rests some times as long as it took.
+	renderRest, longestRest = 10, 10 * time.Minute
 )
 
 // A pass is one look at an Application: load, compare, operate, report.
@@ -50,6 +45,7 @@ type pass struct {
 	consumed   *argo.Operation
 	finalizers func([]string) []string
 	failed     bool
+	rest       time.Duration
 	alarm      time.Time
 }
 
@@ -109,65 +105,6 @@ func (p *pass) server() string {
 		return p.app.Spec.Destination.Server
 	}
 	return p.scope.To.Server
-}
-
-// resolve binds the Application and reads its sources. It returns no inputs where the last render still holds, and
-// reports whether all that has changed is a revision, which can wait.
-func (p *pass) resolve(ctx context.Context) (inputs *appstate.Inputs, onlyRevision bool) {
-	var err error
-	if p.scope, err = p.session.Bind(p.app); err != nil {
-		p.desired, p.fault = nil, appstate.SpecError{Err: err}
-		return nil, false
-	}
-	_, readsCluster := p.app.Meta.Annotations[argo.ValuesFromAnnotation]
-	steady := p.desired != nil && p.failingSince.IsZero() && !p.work.reload && !p.refreshing && p.stored != nil &&
-		bytes.Equal(p.stored.Stored.Spec, p.app.Stored.Spec) && maps.Equal(p.stored.Meta.Annotations, p.app.Meta.Annotations)
-	if steady && p.work.notBefore.IsZero() && !p.behind.Load() && !readsCluster && p.scope.Current(ctx, p.desired) {
-		return nil, false
-	}
-	if p.refresh == "hard" {
-		p.scope.ForgetSources()
-	}
-	if inputs, p.fault = p.scope.Resolve(ctx, appstate.Wanted(p.app), p.work.notBefore); p.fault != nil {
-		return nil, false
-	}
-	return inputs, steady && !p.work.live && p.app == p.stored && p.app.Status.Sync.Status == argo.Synced &&
-		p.app.Operation == nil && p.failures == 0 &&
-		!slices.Equal(inputs.AllRevisions(), p.desired.AllRevisions()) && p.scope.Unchanged(inputs, p.desired)
-}
-
-// render brings desired up to date, or says in a condition why it cannot.
-func (p *pass) render(ctx context.Context, inputs *appstate.Inputs) {
-	if inputs != nil {
-		p.desired, p.fault = p.scope.Render(ctx, inputs, p.refresh == "hard")
-		p.status.Sync.Revision, p.status.Sync.Revisions = inputs.Revision, inputs.Revisions
-	}
-	if p.fault == nil {
-		p.failingSince = time.Time{}
-		return
-	}
-	if p.failingSince.IsZero() {
-		p.failingSince = time.Now()
-	}
-	_, refused := errors.AsType[appstate.SpecError](p.fault)
-	p.failed = p.failed || !refused
-	switch {
-	case refused:
-		p.desired = nil
-		p.conditions.Add(argo.InvalidSpecError, p.fault)
-	case p.desired != nil && !p.refreshing && errors.Is(p.fault, source.ErrUnavailable) && time.Since(p.failingSince) < sourceGrace &&
-		p.stored != nil && bytes.Equal(p.stored.Stored.Spec, p.app.Stored.Spec) && p.scope.Current(ctx, p.desired):
-		p.conditions.Addf(argo.ComparisonWarning, "compared with the last revision that could be read: %w", p.fault)
-		p.c.metrics.failed(stageSource)
-	default:
-		p.desired = nil
-		p.conditions.Add(argo.ComparisonError, p.fault)
-		if inputs == nil {
-			p.c.metrics.failed(stageSource)
-		} else {
-			p.c.metrics.failed(stageRender)
-		}
-	}
 }
 
 // compare looks at the cluster, and puts what it finds into the status.
@@ -234,7 +171,7 @@ func (p *pass) wakeBy(at time.Time) {
 func (p *pass) setAlarm() {
 	next := work{live: true}
 	if p.failed {
-		p.wakeBy(time.Now().Add(min(firstRetry<<min(p.failures, 10), lastRetry)))
+		p.wakeBy(time.Now().Add(max(min(firstRetry<<min(p.failures, 10), lastRetry), p.rest)))
 		p.failures++
 		if p.fault != nil || p.status.OperationState != nil && !p.status.OperationState.Phase.Done() {
 			next.notBefore = time.Now()
