@@ -178,8 +178,10 @@ func TestEditsInTheCluster(t *testing.T) {
 			strings.Replace(autoscaler("v2", ""), "maxReplicas: 3", "maxReplicas: 2", 1),
 			"spec.maxReplicas spec.minReplicas", "{.spec.minReplicas} {.spec.behavior.scaleUp.selectPolicy}", "1 Min",
 		}, {
-			"a field goes with its apiVersion", autoscaler("v2", "metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]"),
-			"{metadata: {labels: {a: a}}}", autoscaler("v1", ""), "spec", "{.spec.targetCPUUtilizationPercentage} {.metadata.labels.a}", "80 a",
+			"an object moves to another apiVersion", autoscaler("v1", "targetCPUUtilizationPercentage: 50"),
+			"{metadata: {labels: {a: a}}}",
+			autoscaler("v2", "metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1}}}]"),
+			"spec.metrics[0].resource", "{.spec.metrics[*].resource.name} {.metadata.labels.a}", "memory a",
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -212,16 +214,32 @@ func TestProvedWithoutTheServer(t *testing.T) {
 		"a time":           object("coordination.k8s.io/v1", "Lease", `spec: {renewTime: "2024-01-01T02:00:00.000000+02:00"}`),
 		"an exported object": `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, uid: u, resourceVersion: "7", generation: 3,
 			creationTimestamp: "2020-01-01T00:00:00Z", annotations: {` + lastApplied + `: "{}"}}}`,
-		"a large value": configMap("a: " + strings.Repeat("a", 500_000)),
+		"a repeated variable": app("env: [{name: A, value: a}, {name: A, value: b}]"),
+		"a large value":       configMap("a: " + strings.Repeat("a", 500_000)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t).commit(strings.ReplaceAll(yaml, "\t", " "))
 			s.sync()
-			s.wantRequests("apply")
+			if sent := s.requests.take(); sent != "apply" && sent != "create" {
+				t.Errorf("creating it took %q", sent)
+			}
 			s.restart()
 			s.wantChanges("")
 			s.sync()
 			s.wantRequests("")
 		})
 	}
+}
+
+func TestARecordInAnotherVersionIsNoProof(t *testing.T) {
+	s := newScene(t).commit(autoscaler("v1", ""))
+	s.sync()
+	s.requests.take()
+	s.commit(autoscaler("v2", "")).wantChanges("")
+	s.wantRequests("dry-apply")
+	s.sync()
+	s.requests.take()
+	s.restart()
+	s.wantChanges("")
+	s.wantRequests("")
 }

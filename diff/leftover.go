@@ -48,7 +48,7 @@ func (w *walker) leftField(live any, p, parent place) (any, bool) {
 		return rest, changed
 	}
 	// The server gives a StatefulSet its default rollingUpdate only together with the default type.
-	if name == "type" && len(p.owners) == 0 && builtIn(parent.t) && !w.SkipDoubtful &&
+	if name == "type" && live == "RollingUpdate" && builtIn(parent.t) && !w.SkipDoubtful &&
 		w.hold(w.field(parent, "rollingUpdate"), nil) == byUpdate {
 		return nil, true
 	}

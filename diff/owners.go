@@ -148,6 +148,9 @@ func enterList(p place) listPlace {
 
 func (g *ledger) item(list listPlace, item any, key itemKey) place {
 	p := place{t: list.t.Item(), last: list.lastIndex.pick(list.lastItems, key)}
+	if p.last == nil && key.nth > 0 { // as in managedFields, items that share a key share their owners
+		p.last = list.lastIndex.pick(list.lastItems, itemKey{id: key.id})
+	}
 	if len(list.owners) > 0 && granularList(list.t) {
 		p.owners = g.narrow(list.owners, string(appendMember(make([]byte, 0, 64), list.t, item)))
 	}
