@@ -2,8 +2,9 @@
 
 MODULES := . sandbox
 
+# Kustomize's Go plugins are never loaded, and linking for them nearly doubles the size of the program.
 build:
-	go build -o bin/plumb ./cmd/plumb
+	go build -tags kustomize_disable_go_plugin_support -o bin/plumb ./cmd/plumb
 
 test: sandbox
 	go test -timeout 20m ./...

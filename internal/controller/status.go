@@ -173,12 +173,12 @@ func (p *pass) logOnce(subject string, level slog.Level, message string) bool {
 	return true
 }
 
-// announce records an Event for each change of sync status and health.
+// announce records an Event for each change of sync status and health. The first status is no change.
 func (p *pass) announce(before, after *argo.Application) {
-	if was, is := before.Status.Sync.Status, after.Status.Sync.Status; was != is {
+	if was, is := before.Status.Sync.Status, after.Status.Sync.Status; was != is && was != "" {
 		p.c.events.record(after, normal, "ResourceUpdated", fmt.Sprintf("Updated sync status: %s -> %s", was, is))
 	}
-	if was, is := before.Status.Health.Status, after.Status.Health.Status; was != is {
+	if was, is := before.Status.Health.Status, after.Status.Health.Status; was != is && was != "" {
 		p.c.events.record(after, normal, "ResourceUpdated", fmt.Sprintf("Updated health status: %s -> %s", was, is))
 	}
 }

@@ -24,7 +24,7 @@ type Options struct {
 	Workers     int           // jobs that run at once, and as many slow ones beside them; the CPUs, from 2 to 8
 	CPULimit    time.Duration // for one run of a tool; 20 s
 	MemoryLimit int           // for one worker, in bytes; 1 GiB
-	IdleTimeout time.Duration // after which a worker exits; 3 s
+	IdleTimeout time.Duration // after which a worker exits; 1 s
 	CacheSize   int           // in bytes, not counting results that callers hold; 128 MiB
 	PluginDir   string        // where sidecars put their sockets; plugin.SocketDir()
 }
@@ -116,7 +116,7 @@ func New(o Options) *Renderer {
 	o.Workers = cmp.Or(o.Workers, min(max(runtime.GOMAXPROCS(0), 2), 8))
 	o.CPULimit = cmp.Or(o.CPULimit, 20*time.Second)
 	o.MemoryLimit = cmp.Or(o.MemoryLimit, 1<<30)
-	o.IdleTimeout = cmp.Or(o.IdleTimeout, 3*time.Second)
+	o.IdleTimeout = cmp.Or(o.IdleTimeout, time.Second)
 	return &Renderer{
 		pool:    newPool(o),
 		cache:   newCache(cmp.Or(o.CacheSize, 128<<20)),
