@@ -1,4 +1,4 @@
-.PHONY: build test lint vet demo sandbox
+.PHONY: property build test lint vet demo sandbox
 
 MODULES := . sandbox
 
@@ -25,3 +25,9 @@ demo: sandbox
 # The cluster that the tests and the demo run against.
 sandbox:
 	@sandbox/build.sh
+
+# The diff's property test at length. A seed is ten cases, and SEED=N goes on where another run ended.
+SEED ?= 0
+SEEDS ?= 10000
+property: sandbox
+	go test ./apply -run TestProperties -count 1 -timeout 0 -v -seed $(SEED) -seeds $(SEEDS)

@@ -144,7 +144,7 @@ func (a *Applier) Check(ctx context.Context, t Target, live manifest.Object) err
 		return nil
 	case len(j.faults) > 0:
 		return join(j.faults)
-	case len(ans.immutable) > 0 && j.mayRecreate(ans.immutable), j.alwaysRecreates():
+	case len(ans.immutable) > 0 && j.mayRecreate(ans.immutable):
 		return nil
 	case len(ans.immutable) > 0:
 		return j.explainImmutable(in, ans.immutable, ans.err)

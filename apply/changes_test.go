@@ -74,6 +74,9 @@ func TestChangesInGit(t *testing.T) {
 			"repeated pull secrets go", pod("imagePullSecrets: [{name: a}, {name: a}, {name: b}]"), pod("imagePullSecrets: [{name: b}]"),
 			"imagePullSecrets[a] imagePullSecrets[a#2]", "{POD.imagePullSecrets[*].name}", "b",
 		}, {
+			"a pull secret with blanks stays one", pod(`imagePullSecrets: [{name: ""}]`),
+			pod(`imagePullSecrets: [{name: ""}], hostname: a`), "hostname", "{POD.imagePullSecrets}", "[{}]",
+		}, {
 			"a port without protocol gets a twin", app("ports: [{containerPort: 53}]"),
 			app("ports: [{containerPort: 53}, {containerPort: 53, protocol: UDP}]"),
 			"containers[web].ports[containerPort=53,protocol=UDP]", "{POD.containers[0].ports[*].protocol}", "TCP UDP",

@@ -26,7 +26,9 @@ func causes(err error) (found []metav1.StatusCause) {
 		return nil
 	}
 	for _, cause := range status.ErrStatus.Details.Causes {
-		if cause.Field != "" && cause.Field != "<nil>" {
+		// An admission policy's cause has no type. A fault in a custom resource brings a note that is no fault itself.
+		if cause.Type != "" && !strings.Contains(cause.Message, "rules were not checked") {
+			cause.Field = strings.TrimPrefix(cause.Field, "<nil>") // the whole object
 			found = append(found, cause)
 		}
 	}
@@ -117,25 +119,24 @@ func (j *job) sanitize(err error, live manifest.Object) error {
 	if secret {
 		scrub = scrubber(j.Object, live)
 	}
-	var parts []string
 	if details := status.Details; details != nil {
 		details.Causes = details.Causes[:min(len(details.Causes), maxCauses)]
 		for i, cause := range details.Causes {
-			// What follows the first line is a diff of two objects.
-			text, _, _ := strings.Cut(scrub(withoutValue(cause.Message, secret && !strings.HasPrefix(cause.Field, "metadata.name"))), "\n")
+			text := scrub(withoutValue(cause.Message, secret && cause.Field != "metadata.name"))
+			text, _, _ = strings.Cut(text, "\n") // what follows is a diff of two objects
 			details.Causes[i].Message = cut(text, maxCause)
-			if cause.Field != "" && cause.Field != "<nil>" {
-				parts = append(parts, cause.Field+": "+details.Causes[i].Message)
-			}
 		}
 	}
-	if apierrors.IsInvalid(original) && len(parts) > 0 {
-		status.Message = strings.Join(parts, "; ")
-	} else {
-		status.Message = strings.Join(strings.Fields(scrub(status.Message)), " ")
+	clean := &apierrors.StatusError{ErrStatus: status}
+	var parts []string
+	for _, cause := range causes(clean) {
+		parts = append(parts, strings.TrimPrefix(cause.Field+": "+cause.Message, ": "))
 	}
-	status.Message = cut(status.Message, maxMessage)
-	return &apierrors.StatusError{ErrStatus: status}
+	if len(parts) == 0 {
+		parts = []string{strings.Join(strings.Fields(scrub(status.Message)), " ")}
+	}
+	clean.ErrStatus.Message = cut(strings.Join(parts, "; "), maxMessage)
+	return clean
 }
 
 func cut(text string, limit int) string {

@@ -210,6 +210,23 @@ func TestAUnionThatOnlyARuleDeclares(t *testing.T) {
 	s.wantLive("{.spec}", `{"disk":"a","note":"c"}`)
 }
 
+func TestARuleOnTheWholeObjectMakesItImmutable(t *testing.T) {
+	s := newScene(t)
+	s.cluster.Apply(t, "", strings.Replace(s.definition("{type: object, properties: {size: {type: integer}}}"),
+		"openAPIV3Schema: {", "openAPIV3Schema: {x-kubernetes-validations: [{rule: self.spec == oldSelf.spec}], ", 1))
+	s.commit(widget("size: 1")).sync()
+	s.wantError(s.commit(widget("size: 2")).check(), "immutable", "spec.size", "Force=true")
+	s.Force = true
+	s.sync()
+}
+
+func TestBlanksInACRDsDefaultsAreKept(t *testing.T) {
+	s := newScene(t)
+	s.commit(s.definition(`{type: object, x-kubernetes-preserve-unknown-fields: true, default: {nodePort: 0, caBundle: ""}}`))
+	s.sync()
+	s.wantLive("{.spec.versions[0].schema.openAPIV3Schema.properties.spec.default}", `{"caBundle":"","nodePort":0}`)
+}
+
 func TestAnEmptiedMapStaysAMap(t *testing.T) {
 	s := newScene(t)
 	s.define(freeForm)

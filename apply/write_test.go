@@ -332,3 +332,22 @@ func TestWithoutPermissionTheLocalAnswerStands(t *testing.T) {
 		t.Errorf("the error is %v", err)
 	}
 }
+
+func TestARoleThatAllowsOnlyPatches(t *testing.T) {
+	s := newScene(t).commit(configMap("a: a"))
+	s.createAs(apply.Manager, "client-side")
+	s.cluster.Apply(t, s.namespace, `
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a},
+  rules: [{apiGroups: [""], resources: [configmaps], verbs: [get, patch]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: a},
+  roleRef: {kind: Role, name: a}, subjects: [{kind: ServiceAccount, name: a}]}`)
+	s.client, s.requests = recorded(s.cluster.ServiceAccountConfig(t, s.namespace, "a"))
+	testenv.Eventually(t, func() error {
+		_, err := s.client.Get(t.Context(), s.resource(), s.namespace, s.git.Object.Name())
+		return err
+	})
+	s.restart()
+	s.commit(object("v1", "ConfigMap", "binaryData: {b: Yg==}")).sync()
+	s.wantLive("{.data}{.binaryData}", `{"b":"Yg=="}`)
+}

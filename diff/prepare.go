@@ -123,7 +123,7 @@ func (c cleaner) object(fields map[string]any, t *schema.Type, keys []string) (m
 				out.set(name, cleaned)
 			}
 		default:
-			if builtIn(t) && t.Elem == nil && c.unset(name, value, t, keys) {
+			if builtIn(t) && t.Fields[name] != nil && c.unset(name, value, t, keys) {
 				out.set(name, nil)
 			}
 		}
@@ -143,8 +143,8 @@ func (c cleaner) unset(name string, value any, t *schema.Type, keys []string) bo
 	if !isZero(value) {
 		return false
 	}
-	if field := t.Fields[name]; field != nil && slices.Contains(keys, name) {
-		return !isZero(field.Default)
+	if slices.Contains(keys, name) { // the server stores it as the default, or not at all
+		return t.Fields[name].Default != value
 	}
 	switch name {
 	case "clusterIP", "nodePort", "healthCheckNodePort", "volumeName", "nodeName":
