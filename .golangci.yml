@@ -17,6 +17,10 @@ linters:
     presets:
       # Closing what was only read, printing, and removing temporary files.
       - std-error-handling
+    rules:
+      # The check knows the tags of encoding/json, not those of its second version.
+      - linters: [staticcheck]
+        text: 'SA5008: .*embed'
 
 formatters:
   enable:

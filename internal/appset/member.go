@@ -57,7 +57,7 @@ func (m *member) refreshing() bool {
 
 // pausedUntil returns the end of a pause, or zero if it has none.
 func (m *member) pausedUntil() time.Time {
-	until, _ := time.Parse(time.RFC3339, m.live.Meta.Annotations[argo.PausedUntilAnnotation])
+	until, _ := m.live.Pause(time.Now())
 	return until
 }
 
