@@ -84,7 +84,7 @@ func (c *Control) Verify(ctx context.Context, token string) (*User, error) {
 		return nil, errMalformed
 	}
 	s, claims := c.settings.Load(), jwt.MapClaims{}
-	_, parts, err := jwt.NewParser().ParseUnverified(token, claims)
+	_, _, err := jwt.NewParser().ParseUnverified(token, claims)
 	if err != nil {
 		return nil, errMalformed
 	}
@@ -100,7 +100,10 @@ func (c *Control) Verify(ctx context.Context, token string) (*User, error) {
 	if err != nil {
 		return nil, err
 	}
-	payload, _ := base64.RawURLEncoding.DecodeString(parts[1]) // the parser has read it
+	// A session that wraps an ID token ends with it.
+	_, rest, _ := strings.Cut(cmp.Or(user.credential.idToken, token), ".")
+	encoded, _, _ := strings.Cut(rest, ".")
+	payload, _ := base64.RawURLEncoding.DecodeString(encoded) // the parser has read it
 	user.credential.digest = digest(string(payload))
 	if issued, _ := claims.GetIssuedAt(); issued != nil {
 		user.credential.issuedAt = issued.Time

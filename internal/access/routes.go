@@ -26,7 +26,7 @@ const (
 	returnLimit  = 2000
 )
 
-// Routes serves /auth/login?return_url=, /auth/callback and /auth/logout, once any root path has been stripped.
+// Routes serves /auth/login?return_url=, /auth/callback, /auth/logout and /auth/token, once any root path has been stripped.
 func (c *Control) Routes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request) (string, error){
@@ -35,22 +35,80 @@ func (c *Control) Routes() http.Handler {
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Cache-Control", "no-store")
-			switch target, err := serve(w, r); {
-			case err == nil:
+			if target, err := serve(w, r); err != nil {
+				status, text := explain(r, err)
+				http.Error(w, text, status)
+			} else {
 				http.Redirect(w, r, target, http.StatusSeeOther)
-			case errors.Is(err, ErrInvalid):
-				http.Error(w, err.Error(), http.StatusBadRequest)
-			case errors.Is(err, ErrDenied):
-				http.Error(w, err.Error(), http.StatusForbidden)
-			case errors.Is(err, ErrUnauthenticated):
-				http.Error(w, err.Error(), http.StatusUnauthorized)
-			default:
-				slog.Error("cannot log in or out", "path", r.URL.Path, "error", err)
-				http.Error(w, "that failed; the server's log says why", http.StatusInternalServerError)
 			}
 		})
 	}
+	mux.HandleFunc("POST /auth/token", c.exchangeGrant)
 	return mux
+}
+
+func explain(r *http.Request, err error) (status int, text string) {
+	switch {
+	case errors.Is(err, ErrInvalid):
+		return http.StatusBadRequest, err.Error()
+	case errors.Is(err, ErrDenied):
+		return http.StatusForbidden, err.Error()
+	case errors.Is(err, ErrUnauthenticated):
+		return http.StatusUnauthorized, err.Error()
+	}
+	slog.Error("cannot log in or out", "path", r.URL.Path, "error", err)
+	return http.StatusInternalServerError, "that failed; the server's log says why"
+}
+
+// A Grant is what a provider has given to the command line.
+type Grant struct {
+	IDToken     string `json:"idToken"`
+	AccessToken string `json:"accessToken"`
+}
+
+// exchangeGrant answers a Grant with the token that a browser would have got as its cookie.
+func (c *Control) exchangeGrant(w http.ResponseWriter, r *http.Request) {
+	var (
+		grant  Grant
+		answer struct {
+			Token   string `json:"token,omitempty"`
+			Message string `json:"message,omitempty"`
+		}
+	)
+	err := refuse(ErrInvalid, "want JSON with idToken and accessToken, and a server with single sign-on")
+	if s := c.settings.Load(); s.provider != nil && json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 2*tokenLimit), &grant) == nil {
+		answer.Token, err = c.admit(r.Context(), s, grant, "")
+	}
+	status := http.StatusOK
+	if err != nil {
+		status, answer.Message = explain(r, err)
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.MarshalWrite(w, answer)
+}
+
+// admit returns the token of a new session. A nonce, if there is one, must be that of the ID token.
+func (c *Control) admit(ctx context.Context, s *settings, grant Grant, nonce string) (string, error) {
+	token := grant.IDToken
+	id, err := s.provider.verify(ctx, token)
+	if err != nil {
+		return "", err
+	} else if nonce != "" && id.Nonce != nonce {
+		return "", invalidSession("the token belongs to another login")
+	}
+	if s.provider.UserInfoGroups {
+		if token, err = s.withUserInfo(ctx, id, grant); err != nil {
+			return "", err
+		}
+	}
+	user, err := c.Verify(ctx, token)
+	if err != nil {
+		return "", err
+	}
+	slog.Info("logged in", "user", user.Name)
+	return token, nil
 }
 
 // urlFor returns the configured URL by which a request came, or else the first, or nil.
@@ -167,31 +225,17 @@ func (c *Control) finishLogin(w http.ResponseWriter, r *http.Request) (string, e
 		return "", err
 	}
 	token, _ := granted.Extra("id_token").(string)
-	id, err := s.provider.verify(ctx, token)
-	if err != nil {
+	if token, err = c.admit(ctx, s, Grant{token, granted.AccessToken}, text(flow, "nonce")); err != nil {
 		return "", err
-	} else if id.Nonce != flow["nonce"] {
-		return "", invalidSession("the token belongs to another login")
-	}
-	if s.provider.UserInfoGroups {
-		if token, err = s.withUserInfo(ctx, id, token, granted); err != nil {
-			return "", err
-		}
-	}
-	if len(token) > cookieChunk*chunkLimit {
+	} else if len(token) > cookieChunk*chunkLimit {
 		return "", invalidSession("the token is too long for cookies; have the provider send fewer groups")
 	}
-	user, err := c.Verify(ctx, token)
-	if err != nil {
-		return "", err
-	}
-	slog.Info("logged in", "user", user.Name)
 	c.SetCookie(w, r, token)
 	return text(flow, "return"), nil
 }
 
 // withUserInfo returns a session that carries the groups of the provider's userinfo for as long as the ID token lasts.
-func (s *settings) withUserInfo(ctx context.Context, id *oidc.IDToken, token string, granted *oauth2.Token) (string, error) {
+func (s *settings) withUserInfo(ctx context.Context, id *oidc.IDToken, grant Grant) (string, error) {
 	p := s.provider
 	discovered, err := p.discover()
 	if err != nil {
@@ -201,9 +245,10 @@ func (s *settings) withUserInfo(ctx context.Context, id *oidc.IDToken, token str
 	if p.UserInfoPath != "" {
 		endpoint = strings.TrimSuffix(cmp.Or(p.UserInfoBaseURL, p.Issuer), "/") + "/" + strings.TrimPrefix(p.UserInfoPath, "/")
 	}
-	ctx, cancel := context.WithTimeout(ctx, providerLimit)
+	ctx, cancel := context.WithTimeout(oidc.ClientContext(ctx, p.client), providerLimit)
 	defer cancel()
-	info, err := (&oidc.ProviderConfig{UserInfoURL: endpoint}).NewProvider(ctx).UserInfo(ctx, oauth2.StaticTokenSource(granted))
+	info, err := (&oidc.ProviderConfig{UserInfoURL: endpoint}).NewProvider(ctx).
+		UserInfo(ctx, oauth2.StaticTokenSource(&oauth2.Token{AccessToken: grant.AccessToken}))
 	if err != nil {
 		return "", fmt.Errorf("reading the provider's userinfo: %w", err)
 	}
@@ -213,7 +258,7 @@ func (s *settings) withUserInfo(ctx context.Context, id *oidc.IDToken, token str
 	}
 	return s.sign(jwt.MapClaims{
 		"iss": sessionIssuer, "aud": p.Issuer + " " + p.ClientID, "iat": id.IssuedAt.Unix(), "exp": id.Expiry.Unix(),
-		"id_token": token, "groups": claims["groups"],
+		"id_token": grant.IDToken, "groups": claims["groups"],
 	})
 }
 

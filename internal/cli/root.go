@@ -51,5 +51,6 @@ func newRoot() *cobra.Command {
 		newServe(),
 		newVersion(),
 	)
+	root.AddCommand(newRemote()...)
 	return root
 }
