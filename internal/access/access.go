@@ -92,7 +92,12 @@ func New(s *store.Store) *Control {
 		c.settings.Store(current)
 		c.announce()
 	})
-	s.Projects.Subscribe(func(_, _ *argo.Project) { c.announce() })
+	s.Projects.Subscribe(func(old, _ *argo.Project) {
+		if old != nil {
+			c.settings.Load().policy.projects.Delete(old.Meta.Name)
+		}
+		c.announce()
+	})
 	return c
 }
 

@@ -29,8 +29,30 @@ const (
 )
 
 // Initialize stores what a new installation lacks: the key that signs tokens, admin's first password and, for a
-// server that speaks TLS, a self-signed certificate. Replicas may call it at the same time.
+// server that speaks TLS, a self-signed certificate. Replicas may call it at the same time. Until ctx ends, it does
+// so again whenever argocd-secret is emptied, as an upgrade of a chart may do.
 func (c *Control) Initialize(ctx context.Context, withTLS bool) error {
+	changed, err := c.Changed(), c.fillSecret(ctx, withTLS)
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+			}
+			changed = c.Changed()
+			// A Secret that has been deleted is left to whoever is about to make it anew.
+			if secret, exists := c.settings.Load().in.Secrets[argo.MainSecret]; exists && secret.Data[signingKey] == "" {
+				if err := c.fillSecret(ctx, withTLS); err != nil && ctx.Err() == nil {
+					slog.Error("cannot store the server's keys", "error", err)
+				}
+			}
+		}
+	}()
+	return err
+}
+
+func (c *Control) fillSecret(ctx context.Context, withTLS bool) error {
 	var password string
 	err := c.editSecret(ctx, argo.MainSecret, func(data map[string]string) error {
 		s := c.settings.Load()

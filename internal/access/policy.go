@@ -167,7 +167,7 @@ func (p *policy) read() error {
 		p.regex = true
 	case "", "glob":
 	default:
-		return fmt.Errorf("policy.matchMode is %q, not glob or regex", mode)
+		p.problems = append(p.problems, fmt.Sprintf("policy.matchMode is %q, not glob or regex; patterns are globs", mode))
 	}
 	if text := p.data["scopes"]; strings.TrimSpace(text) != "" && yaml.Unmarshal([]byte(text), &p.scopes) != nil {
 		return errors.New("scopes is not a list such as [groups, email]")
