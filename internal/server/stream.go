@@ -11,14 +11,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/plumbcd/plumb/internal/api"
+	"github.com/plumbcd/plumb/internal/service"
 )
 
-const (
-	// keepAlive is the longest silence between server-sent events, below what proxies commonly tolerate.
-	keepAlive = 15 * time.Second
-	// refusalTime is how long a stream with nothing to say holds back its status, in case it is refused.
-	refusalTime = 500 * time.Millisecond
-)
+// keepAlive is the longest silence between server-sent events, below what proxies commonly tolerate.
+const keepAlive = 15 * time.Second
 
 // stream returns the route of an operation that answers many times: a line each, or server-sent events.
 func stream[Q, A any](path string, operation func(*caller, context.Context, Q, func(A) error) error) route {
@@ -30,8 +27,12 @@ func stream[Q, A any](path string, operation func(*caller, context.Context, Q, f
 		out := &outlet{w: x.w, events: strings.Contains(x.r.Header.Get("Accept"), "text/event-stream")}
 		ctx, stop := context.WithCancel(x.r.Context())
 		var pulse sync.WaitGroup
-		pulse.Go(func() { out.pulse(ctx) })
-		err := operation(x.caller, ctx, request, func(answer A) error {
+		begin := func() {
+			if out.write("") == nil && out.events {
+				pulse.Go(func() { out.pulse(ctx) })
+			}
+		}
+		err := operation(x.caller, service.WhenAdmitted(ctx, begin), request, func(answer A) error {
 			data, err := x.encode(api.Streamed[A]{Result: &answer})
 			if err != nil {
 				return err
@@ -89,19 +90,12 @@ func (o *outlet) write(text string) error {
 	return control.Flush()
 }
 
-// pulse tells the client of a quiet stream that it has begun, and then that it is alive, until ctx ends.
+// pulse tells the client of a quiet stream of events that it is alive, until ctx ends.
 func (o *outlet) pulse(ctx context.Context) {
-	beat := ""
-	if o.events {
-		beat = ":\n\n"
-	}
-	for wait := refusalTime; ; wait = keepAlive {
+	for err := error(nil); err == nil; err = o.write(":\n\n") {
 		select {
-		case <-time.After(wait):
+		case <-time.After(keepAlive):
 		case <-ctx.Done():
-			return
-		}
-		if o.write(beat) != nil || !o.events {
 			return
 		}
 	}

@@ -3,6 +3,8 @@ package service
 import (
 	"cmp"
 	"context"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -187,14 +189,21 @@ func shown(app *argo.Application) *argo.Application {
 		out.Status.OperationState = new(*state)
 		out.Status.OperationState.Operation = withoutSecrets(state.Operation)
 	}
-	if status := &out.Status; status.Sync.Status == "" && status.Health.Status == "" && status.Rest == nil {
-		*status = argo.Status{
-			Conditions: status.Conditions, OperationState: status.OperationState, History: status.History,
-			Rest: argo.Rest{"sync": jsontext.Value(`{"status":""}`), "health": jsontext.Value(`{}`)},
-		}
-	}
+	out.Status.Rest = blanksOf(&app.Status)
 	if strings.Contains(app.Meta.Annotations[lastApplied], `"manifests"`) {
 		out.Meta.Annotations = without(app.Meta.Annotations, lastApplied)
 	}
 	return &out
+}
+
+// blanksOf returns the unknown members of a status, with an empty object for each part that it would leave out.
+func blanksOf(status *argo.Status) argo.Rest {
+	rest := argo.Rest{}
+	maps.Copy(rest, status.Rest)
+	for name, part := range map[string]any{"sync": &status.Sync, "health": &status.Health, "summary": &status.Summary} {
+		if reflect.ValueOf(part).Elem().IsZero() {
+			rest[name] = jsontext.Value("{}")
+		}
+	}
+	return rest
 }

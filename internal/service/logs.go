@@ -60,6 +60,7 @@ func (c *Caller) sendLogs(ctx context.Context, app *argo.Application, q api.LogQ
 		return err
 	}
 	l.service.kin.leave(l)
+	admitted(ctx)
 
 	var readers sync.WaitGroup
 	defer readers.Wait()

@@ -78,6 +78,20 @@ func (c *Caller) stream(ctx context.Context, allowed func(*Caller) error, run fu
 	return err
 }
 
+type admissionKey struct{}
+
+// WhenAdmitted returns a context with which a stream calls admitted once it has passed its checks, so that a front end
+// can answer before there is anything to send, and still refuse with a proper status.
+func WhenAdmitted(ctx context.Context, admitted func()) context.Context {
+	return context.WithValue(ctx, admissionKey{}, admitted)
+}
+
+func admitted(ctx context.Context) {
+	if tell, ok := ctx.Value(admissionKey{}).(func()); ok {
+		tell()
+	}
+}
+
 // The reasons of Argo CD's Events.
 const (
 	resourceCreated   = "ResourceCreated"

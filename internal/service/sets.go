@@ -66,6 +66,9 @@ func (c *Caller) ListSets(ctx context.Context, q api.SetQuery) (*api.List[*argo.
 		}
 		return nil
 	})
+	if apierrors.IsNotFound(err) {
+		return list, nil // an installation may do without their CRD
+	}
 	slices.SortStableFunc(list.Items, func(a, b *argo.ApplicationSet) int { return cmp.Compare(a.Meta.Name, b.Meta.Name) })
 	return list, err
 }
@@ -79,6 +82,7 @@ func (c *Caller) WatchSets(ctx context.Context, q api.SetQuery, send func(api.Se
 	return c.stream(ctx, nil, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
+		admitted(ctx)
 		sent, unlisted := map[string]*argo.ApplicationSet{}, map[string]*argo.ApplicationSet{} // by UID
 		report := func(uid string, set *argo.ApplicationSet) {
 			change := api.SetEvent{Type: api.Added, ApplicationSet: set}

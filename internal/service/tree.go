@@ -116,6 +116,7 @@ func (c *Caller) watchTree(ctx context.Context, q api.ResourceQuery, send func(*
 	defer l.close()
 	changes := c.listen(nameOf(&l.App.Meta))
 	defer changes.close()
+	admitted(ctx)
 	for last := (*api.Tree)(nil); ; {
 		if tree := l.tree(ctx); ctx.Err() == nil && !reflect.DeepEqual(tree, last) {
 			if last, err = tree, send(tree); err != nil {

@@ -33,6 +33,7 @@ func (c *Caller) watchApps(ctx context.Context, q api.AppQuery, send func(api.Ap
 	}
 	l := c.listen(only)
 	defer l.close()
+	admitted(ctx)
 	w := &appWatch{Caller: c, filter: f, send: send, sent: map[store.Name]*argo.Application{}}
 	if q.Name != "" {
 		w.session = c.loader.Open(func(matters bool) {
