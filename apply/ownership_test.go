@@ -284,3 +284,19 @@ func TestPreviewShowsOnlyTheChanges(t *testing.T) {
 		t.Errorf("got %s\nwant %s", text(got), text(want))
 	}
 }
+
+func TestWhatTheControllerWritesOnAnApplicationIsNotGits(t *testing.T) {
+	s := newScene(t)
+	s.define(freeForm)
+	s.commit(widget("a: a")).sync()
+	s.edit("argocd-application-controller", "{spec: {operation: {sync: {}}}, metadata: {annotations: {refresh: now}}}")
+	s.edit(apply.Manager, "{metadata: {finalizers: [argocd.argoproj.io/hook-finalizer]}}")
+	s.wantChanges("")
+}
+
+func TestAnOlderArgoCDsApplyIsTakenOver(t *testing.T) {
+	s := newScene(t).commit(configMap("a: a, b: b"))
+	s.createAs("argocd-application-controller", "client-side")
+	s.commit(configMap("a: a")).sync()
+	s.wantLive("{.data}", `{"a":"a"}`)
+}

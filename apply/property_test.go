@@ -302,6 +302,13 @@ func (s *story) agrees(o manifest.Object) error {
 		if len(s.theirs) > 0 && !strings.Contains(path, "/serviceAccount") && s.isDefault(o, path) {
 			continue
 		}
+		// Finalizers that came by an update of ours cannot be told from those that Argo CD's controller puts there.
+		if strings.HasPrefix(path, "/metadata/finalizers") && slices.ContainsFunc(o.Maps("metadata", "managedFields"),
+			func(e manifest.Object) bool {
+				return e["manager"] == apply.Manager && e["operation"] == "Update" && e.Get("fieldsV1", "f:metadata", "f:finalizers") != nil
+			}) {
+			continue
+		}
 		// The server records no owner for an empty keyed list, so it stays. So may an empty map of annotations.
 		if path != "/metadata/annotations" && !live.hasEmptyList(path) {
 			return fmt.Errorf("%s has left git, and is still %s", path, live[path])
@@ -349,13 +356,17 @@ func (s *story) gitDecides(path string) bool {
 	// The server would keep a DaemonSet's rollingUpdate beside another type. It goes with its type all the same.
 	strategy, _, selected := strings.Cut(path, "/rollingUpdate/")
 	last, _ := manifest.FromJSON([]byte(cmp.Or(s.before.Annotation(lastApplied), "{}")))
+	// A Service's node ports go with its type.
+	if strings.HasSuffix(strings.ToLower(path), "nodeport") && s.ideal["/spec/type"] != before["/spec/type"] {
+		return true
+	}
 	if s.set[path] != "" || flatten(last, s.kind)[path] == before[path] || selected && s.ideal[strategy+"/type"] != before[strategy+"/type"] {
 		return true
 	}
 	for ; path != ""; path = parentOf(path) {
 		item, _, isItem := strings.Cut(path[len(parentOf(path)):], "#")
 		first, second := parentOf(path)+item+"#1]", parentOf(path)+item+"#2]"
-		if s.set[path] != "" && s.set[path] != container || isItem && (s.wasSet[first] != "" && s.set[path] == "" ||
+		if s.set[path] != "" && (s.set[path] != container || s.ideal[path] == "") || isItem && (s.wasSet[first] != "" && s.set[path] == "" ||
 			s.set[first] != "" && (s.set[second] != "" || before[second] != "")) {
 			return true
 		}

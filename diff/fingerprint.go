@@ -10,7 +10,7 @@ import (
 )
 
 // Fingerprint returns a value that changes exactly when something that a comparison could use changes. Status,
-// resourceVersion, generation, a Deployment's revision, and the times and status entries of managedFields are left out.
+// resourceVersion, generation, a workload's revision, and the times and status entries of managedFields are left out.
 // It is seeded at random, so it holds only within one process.
 func Fingerprint(live manifest.Object) [16]byte { return hashFingerprint(live).bytes() }
 
@@ -24,7 +24,7 @@ func hashFingerprint(live manifest.Object) digest {
 	}
 	return hashMap(live, "status", "metadata").
 		then(hashMap(meta, "resourceVersion", "generation", "managedFields", "annotations")).
-		then(hashMap(meta.Map("annotations"), revision)).then(entries)
+		then(hashMap(meta.Map("annotations"), counters...)).then(entries)
 }
 
 // A digest is two independent 64-bit hashes.

@@ -62,7 +62,8 @@ func (w *walker) leftField(live any, p, parent place) (any, bool) {
 		made := parent.ownedBy(func(maker owner) bool { return maker.entry == o.entry && maker.whole() })
 		return !o.ours && (!made || !(maybeDefault && o.writesWhole()) && !isDefault(parent.t, name, live))
 	})
-	if stays := !changed || rest != nil; stays && (!declared || chosen) {
+	hollow := granularList(p.t) && isZero(live) // git may have emptied it, which leaves no record
+	if stays := !changed || rest != nil; stays && !hollow && (!declared || chosen) {
 		w.anchors++
 	}
 	return rest, changed

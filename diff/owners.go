@@ -16,10 +16,12 @@ type entry struct {
 	scaled        bool // through the scale subresource
 }
 
-// isOurs also knows the name under which Argo CD wrote before it had a field manager.
+// isOurs also knows the name under which older releases of Argo CD applied. Only an entry that has the last-applied
+// annotation is such an apply: the same name writes an Application's operation and status.
 func isOurs(e manifest.Object) bool {
 	manager := e.String("manager")
-	return (manager == Manager || manager == "argocd-application-controller") && e.String("subresource") == ""
+	return e.String("subresource") == "" && (manager == Manager ||
+		manager == "argocd-application-controller" && e.Get("fieldsV1", "f:metadata", "f:annotations", "f:"+lastApplied) != nil)
 }
 
 // isPerson reports whether the manager is a tool that people use by hand. A restart by kubectl rollout is left out,

@@ -9,10 +9,12 @@ import (
 	"github.com/plumbcd/plumb/schema"
 )
 
-const (
-	lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
-	revision    = "deployment.kubernetes.io/revision"
-)
+const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+
+// counters are the annotations in which the cluster counts a workload's revisions.
+var counters = []string{"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"}
+
+var serverAnnotations = append([]string{lastApplied}, counters...)
 
 // serverMetadata is what the server sets in metadata. It is found in manifests that were exported from a cluster.
 var serverMetadata = []string{
@@ -30,7 +32,7 @@ var injectors = []string{
 // mean "unset", and with a Secret's stringData in data. The result shares memory with o, which stays as it is.
 func Prepare(o manifest.Object, t *schema.Type) manifest.Object {
 	annotations := draft{fields: o.Map("metadata", "annotations")}
-	annotations.drop(lastApplied, revision)
+	annotations.drop(serverAnnotations...)
 	meta := draft{fields: o.Map("metadata")}
 	meta.drop(serverMetadata...)
 	if annotations.changed {

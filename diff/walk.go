@@ -49,21 +49,23 @@ func (w *walker) value(desired, live any, p place) (any, bool) {
 
 // leaf compares a value that is written whole.
 func (w *walker) leaf(desired, live any, p place) (any, bool) {
+	theirs := live != nil && len(p.owners) > 0 && !p.ownedBy(byUs)
 	if same(desired, live, p.t) {
-		if live != nil && len(p.owners) > 0 && !p.ownedBy(byUs) && w.hold(p, live) == notHeld {
-			w.plan.Unclaimed = true
-		}
+		w.plan.Unclaimed = w.plan.Unclaimed || theirs && w.hold(p, live) == notHeld
 		return nil, false
 	}
 	// We still own a zero that the server dropped. Had someone removed it, they would have ended our ownership.
 	dropped := live == nil && isZero(desired) && builtIn(p.t)
-	if dropped && p.ownedBy(byOurApply) {
+	if dropped && p.ownedBy(func(o owner) bool { return byOurApply(o) && len(o.node) == 0 }) {
 		return nil, false
 	}
-	if p.ownedBy(byOthers) && !p.ownedBy(byUs) && !builtIn(p.t) && (p.t != nil || len(w.path) > 1 && w.path[0].field == "spec") &&
-		respelt(desired, live, p.t, holdsAmounts(w.name(0)) || holdsAmounts(w.name(1))) {
+	// Without a type, a string outside spec may well be a ConfigMap's, in which every character counts.
+	custom := !builtIn(p.t) && (p.t != nil || w.path[0].field == "spec")
+	if theirs && custom && respelt(desired, live, p.t, holdsAmounts(w.name(0)) || holdsAmounts(w.name(1))) {
 		return nil, false
 	}
+	// The dry run may find that this is no change, and the field is git's all the same.
+	w.plan.Unclaimed = w.plan.Unclaimed || theirs && !(w.ownsLastApplied && p.last != nil)
 	change := w.describe(desired, live, p)
 	change.Doubtful = dropped && w.ownsLastApplied && same(desired, p.last, nil)
 	w.plan.Changes = append(w.plan.Changes, change)
@@ -122,7 +124,7 @@ func (w *walker) isBookkeeping() bool {
 		return w.name(1) == "metadata" && name != "labels" && name != "annotations" && name != "finalizers" &&
 			name != "ownerReferences"
 	case 3:
-		return (name == lastApplied || name == revision) && w.name(2) == "metadata"
+		return slices.Contains(serverAnnotations, name) && w.name(2) == "metadata"
 	}
 	return false
 }
