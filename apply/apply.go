@@ -1,5 +1,5 @@
-// Package apply compares manifests with a cluster and writes them to it. It is the one write path: what [Applier.Compare]
-// tries in a dry run is what [Applier.Write] sends.
+// Package apply compares manifests with a cluster and writes them to it. It is the one write path: what
+// [Applier.Compare] tries in a dry run is what [Applier.Write] sends.
 //
 // An unchanged object costs no request, a new one costs one, and a changed one costs a dry run and a write.
 package apply

@@ -152,6 +152,10 @@ func TestEditsInTheCluster(t *testing.T) {
 			"a port's number is put back", service("ports: [{port: 80}]"), "[{op: replace, path: /spec/ports/0/port, value: 81}]", "",
 			"spec.ports[port=80,protocol=TCP] spec.ports[port=81,protocol=TCP]", "{.spec.ports[*].port}", "80",
 		}, {
+			"a port that has no name pushes out another", service("ports: [{port: 80}]"),
+			"[{op: replace, path: /spec/ports/0, value: {name: a, port: 81}}]", "",
+			"spec.ports[port=80,protocol=TCP] spec.ports[port=81,protocol=TCP]", "{.spec.ports[*].port}", "80",
+		}, {
 			"a probe's handler is put back", app(httpProbe), inContainer("livenessProbe: {httpGet: null, exec: {command: [a]}}"), "",
 			"containers[web].livenessProbe.exec containers[web].livenessProbe.httpGet",
 			"{POD.containers[0].livenessProbe.httpGet.port}{POD.containers[0].livenessProbe.exec}", "80",

@@ -109,7 +109,8 @@ func (j *job) remember(stored manifest.Object) {
 func (j *job) ask(ctx context.Context, in intent) answer {
 	ans := j.try(ctx, in, concession{})
 	if isInvalid(ans.err) && slices.ContainsFunc(in.plan.Changes, func(c diff.Change) bool { return c.Doubtful }) {
-		if other := j.try(ctx, in, concession{skipDoubtful: true}); !slices.Equal(invalidFields(other.err), invalidFields(ans.err)) {
+		other := j.try(ctx, in, concession{skipDoubtful: true})
+		if !slices.Equal(invalidFields(other.err), invalidFields(ans.err)) {
 			ans = other
 		}
 	}
@@ -167,16 +168,17 @@ func (j *job) clearTheWay(ctx context.Context, in intent, refused answer) (answe
 	return best, true
 }
 
-// isNear reports whether a path holds a faulty field, lies directly in it, or is beside it.
+// isNear reports whether a path holds a faulty field, lies directly in it, or is beside it or beside its list item.
 func isNear(path manifest.Path, field string) bool {
-	if rest, holds := strings.CutPrefix(field, path.String()); holds && (rest == "" || rest[0] == '.' || rest[0] == '[') {
+	rest, holds := strings.CutPrefix(field, path.String())
+	if holds && (rest == "" || rest[0] == '.' || rest[0] == '[') {
 		return true
 	}
 	rest, shared := strings.CutPrefix(field, path[:len(path)-1].String())
-	if !shared || rest == "" || path[len(path)-1].InList {
-		return shared && rest == ""
+	if path[len(path)-1].InList && strings.HasPrefix(rest, "[") {
+		_, rest, _ = strings.Cut(rest, "]")
 	}
-	return rest[0] == '.' && !strings.ContainsAny(rest[1:], ".[")
+	return shared && (rest == "" || rest[0] == '.' && !strings.ContainsAny(rest[1:], ".["))
 }
 
 func (j *job) concede(in intent, c concession) intent {
@@ -193,13 +195,16 @@ func (j *job) try(ctx context.Context, in intent, c concession) answer {
 		return answer{concession: c, err: err}
 	}
 	return answer{
-		concession: c, confirmed: in.plan.Confirm(result), differs: diff.Fingerprint(result) != diff.Fingerprint(in.live),
+		concession: c, confirmed: in.plan.Confirm(result),
+		differs: diff.Fingerprint(result) != diff.Fingerprint(in.live),
 	}
 }
 
 // limited runs a dry run under the time limit. After one has run out of time, those that the same webhook would see
 // fail at once for a while, so that a hundred objects do not wait a hundred times.
-func (j *job) limited(ctx context.Context, dryRun func(context.Context) (manifest.Object, error)) (manifest.Object, error) {
+func (j *job) limited(
+	ctx context.Context, dryRun func(context.Context) (manifest.Object, error),
+) (manifest.Object, error) {
 	scope := j.prepared.Key()
 	scope.Name = ""
 	if err, stalled := j.stalled.get(scope); stalled {

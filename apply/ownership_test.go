@@ -300,3 +300,27 @@ func TestAnOlderArgoCDsApplyIsTakenOver(t *testing.T) {
 	s.commit(configMap("a: a")).sync()
 	s.wantLive("{.data}", `{"a":"a"}`)
 }
+
+func TestAKeyThatArgoCDAppliedAsStringDataCanGo(t *testing.T) {
+	s := newScene(t).commit(object("v1", "Secret", "stringData: {a: a, b: b}"))
+	s.createAs(apply.Manager, "server-side")
+	s.edit("rotator", "{data: {c: Yw==}}")
+	s.sync()
+	s.wantRequests("")
+	s.commit(object("v1", "Secret", "stringData: {a: a}")).wantChanges("data.b")
+	s.sync()
+	s.wantLive("{.data}", `{"a":"YQ==","c":"Yw=="}`)
+}
+
+func TestAListThatGetsKeysLater(t *testing.T) {
+	const list = "{type: object, properties: {steps: {type: array, %s items: {type: object, required: [name], " +
+		"properties: {name: {type: string}}}}}}"
+	s := newScene(t)
+	s.define(fmt.Sprintf(list, ""))
+	s.commit(widget("steps: [{name: a}, {name: b}]")).sync()
+	crd := s.define(fmt.Sprintf(list, "x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name],"))
+	s.Type = schema.FromCRD(crd)[s.git.Object.GVK()]
+	s.commit(widget("steps: [{name: a}]")).wantChanges("spec.steps[b]")
+	s.sync()
+	s.wantLive("{.spec.steps[*].name}", "a")
+}

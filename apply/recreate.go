@@ -47,20 +47,20 @@ func (j *job) immutablePaths(in intent, ans answer, err error) (paths []manifest
 
 // anew returns the object to create in place of live.
 func (j *job) anew(live manifest.Object) manifest.Object {
-	// A rule that ran out of time was reported by the comparison.
-	o, _, _ := diff.Spare(j.prepared, live, diff.Sparing{Type: j.kind, Ignore: j.respected(), Scaled: j.Scaled, Anew: true})
+	sparing := diff.Sparing{Type: j.kind, Ignore: j.respected(), Scaled: j.Scaled, Anew: true}
+	o, _, _ := diff.Spare(j.prepared, live, sparing) // a rule that runs out of time is the comparison's to report
 	return o
 }
 
-// tryAnew returns why the server would refuse to create the object once live is gone. It looks for an object of the same
-// name only after admission and validation have passed.
+// tryAnew returns why the server would refuse to create the object once live is gone. It looks for an object of the
+// same name only after admission and validation have passed.
 func (j *job) tryAnew(ctx context.Context, live manifest.Object) error {
 	r, err := j.resource(ctx)
 	if err != nil {
 		return err
 	}
 	o := j.anew(live)
-	if r.GroupVersionKind.Group == "" && r.Kind == "Service" {
+	if r.Group == "" && r.Kind == "Service" {
 		o = withoutHeldAddresses(o, live)
 	}
 	_, err = j.limited(ctx, func(ctx context.Context) (manifest.Object, error) {
@@ -111,8 +111,8 @@ func (j *job) recreate(ctx context.Context, live manifest.Object) (Result, error
 		return Result{}, fmt.Errorf("was not recreated, since the dry run of the new object failed: %w", err)
 	}
 	o, uid := j.anew(live), live.String("metadata", "uid")
-	err = j.client.Delete(ctx, r, o.Namespace(), o.Name(), kube.DeleteOptions{Propagation: "Background", UID: uid, DryRun: j.DryRun})
-	if err != nil && !apierrors.IsNotFound(err) {
+	how := kube.DeleteOptions{Propagation: "Background", UID: uid, DryRun: j.DryRun}
+	if err := j.client.Delete(ctx, r, o.Namespace(), o.Name(), how); err != nil && !apierrors.IsNotFound(err) {
 		return Result{}, j.sanitize(err, live)
 	}
 	if j.DryRun {
@@ -153,7 +153,8 @@ func (j *job) awaitDeletion(ctx context.Context, r kube.Resource, uid string) er
 	ctx, stop := context.WithTimeout(ctx, deletionLimit)
 	defer stop()
 	selection := kube.Selection{
-		Resource: r, Namespace: j.prepared.Namespace(), Fields: "metadata.name=" + j.prepared.Name(), MetadataOnly: true,
+		Resource: r, Namespace: j.prepared.Namespace(), Fields: "metadata.name=" + j.prepared.Name(),
+		MetadataOnly: true,
 	}
 	present, err := false, errStillThere
 	j.client.Follow(ctx, selection, func(e kube.Event) {

@@ -68,9 +68,10 @@ func (s *scene) createAs(manager, how string) {
 	if manager != apply.Manager {
 		o.Delete("metadata", "annotations", "tracked")
 	}
-	if how == "client-side" {
+	switch how {
+	case "client-side":
 		o.Set(text(o), "metadata", "annotations", lastApplied)
-	} else if how == "server-side" {
+	case "server-side":
 		write = s.cluster.Client.Apply
 	}
 	if _, err := write(s.Context(), s.resource(), o, kube.WriteOptions{Manager: manager}); err != nil {

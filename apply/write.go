@@ -39,7 +39,8 @@ func (a *Applier) Write(ctx context.Context, t Target, live manifest.Object) (Re
 	for attempt := 1; ; attempt++ {
 		in, ans := j.judge(ctx, live, j.respected())
 		result, err := j.write(ctx, in, ans, attempt > 1)
-		if err != nil && attempt < maxAttempts && (isStale(err) || apierrors.IsAlreadyExists(err) || in.live != nil && isInvalid(err)) {
+		mayBeStale := isStale(err) || apierrors.IsAlreadyExists(err) || in.live != nil && isInvalid(err)
+		if mayBeStale && attempt < maxAttempts {
 			fresh, readErr := j.read(ctx)
 			moved := (fresh == nil) != (in.live == nil) || diff.Fingerprint(fresh) != diff.Fingerprint(in.live)
 			if readErr == nil && (moved || apierrors.IsConflict(err)) {
@@ -112,4 +113,3 @@ func (j *job) done(stored manifest.Object, action Action, err error) (Result, er
 	}
 	return Result{Object: stored, Action: action}, nil
 }
-

@@ -104,7 +104,7 @@ func (w *walker) record(steps []step, desired, live any, p place) Change {
 	return c
 }
 
-// describe records a change in a value that is written whole. Its path leads on to the difference, if there is one only.
+// describe records a change in a value that is written whole. Its path leads on to a lone difference.
 func (w *walker) describe(desired, live any, p place) Change {
 	c, t := w.record(w.path, desired, live, p), p.t
 	for depth := 0; !w.secret && depth < 32; depth++ {
@@ -140,7 +140,8 @@ func onlyDifference(desired, live any, t *schema.Type) (at manifest.Step, d, l a
 		live, _ := live.([]any)
 		for i, item := range desired {
 			if len(live) == len(desired) && !same(item, live[i], t.Item()) {
-				at, d, l, count = manifest.Step{InList: true, Index: i, Label: t.ItemLabel(item)}, item, live[i], count+1
+				at = manifest.Step{InList: true, Index: i, Label: t.ItemLabel(item)}
+				d, l, count = item, live[i], count+1
 			}
 		}
 	}

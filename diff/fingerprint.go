@@ -18,7 +18,10 @@ func hashFingerprint(live manifest.Object) digest {
 	meta := live.Map("metadata")
 	var entries digest // the server sorts them by time
 	for _, e := range meta.Maps("managedFields") {
-		if fields := hashMap(e.Map("fieldsV1"), "f:status"); fields != (digest{}) && e.String("subresource") != "status" {
+		if e.String("subresource") == "status" {
+			continue
+		}
+		if fields := hashMap(e.Map("fieldsV1"), "f:status"); fields != (digest{}) {
 			entries = entries.plus(hashMap(e, "time", "fieldsV1").then(fields))
 		}
 	}
@@ -43,7 +46,10 @@ func (d digest) plus(e digest) digest { return digest{d[0] + e[0], d[1] + e[1]} 
 
 // then combines digests whose order counts.
 func (d digest) then(e digest) digest {
-	return digest{mix(d[0]^0x9e3779b97f4a7c15, e[0]^0xbf58476d1ce4e5b9), mix(d[1]^0x94d049bb133111eb, e[1]^0xd6e8feb86659fd93)}
+	return digest{
+		mix(d[0]^0x9e3779b97f4a7c15, e[0]^0xbf58476d1ce4e5b9),
+		mix(d[1]^0x94d049bb133111eb, e[1]^0xd6e8feb86659fd93),
+	}
 }
 
 func mix(a, b uint64) uint64 {

@@ -51,12 +51,14 @@ func TestAnyTwoObjects(t *testing.T) {
 					fields[name] = draw(t.Field(name), depth+1)
 				}
 			}
-			if shape == schema.Object {
+			switch shape {
+			case schema.Object:
 				return fields
-			} else if shape == schema.List {
+			case schema.List:
 				return items
+			default:
+				return []any{nil, "", "a", "b", int64(0), int64(1), 1.0, true}[r.IntN(8)]
 			}
-			return []any{nil, "", "a", "b", int64(0), int64(1), 1.0, true}[r.IntN(8)]
 		}
 		kind := kinds[r.IntN(len(kinds))]
 		root := func() manifest.Object { return manifest.Object{"spec": draw(kinds[1+seed%2].Field("spec"), 1)} }

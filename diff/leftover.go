@@ -2,7 +2,6 @@ package diff
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/plumbcd/plumb/schema"
 )
@@ -16,13 +15,12 @@ var assigned = []string{
 	"nodeName", "caBundle", "finalizers", "ownerReferences",
 }
 
-// remove records that a live value goes, and returns the merged value: nil.
-func (w *walker) remove(live any, p place) any {
+// remove records that a live value goes.
+func (w *walker) remove(live any, p place) {
 	w.plan.Changes = append(w.plan.Changes, w.record(w.path, nil, live, p))
 	if len(p.owners) != 1 || !byOurApply(p.owners[0]) {
 		w.plan.needsUpdate = true // apply removes only what it alone owns
 	}
-	return nil
 }
 
 // leftField decides about a field of the map at parent.
@@ -60,7 +58,8 @@ func (w *walker) leftField(live any, p, parent place) (any, bool) {
 	// Whoever made a struct also owns the defaults in it, which are no reason to keep it.
 	chosen := p.ownedBy(func(o owner) bool {
 		made := parent.ownedBy(func(maker owner) bool { return maker.entry == o.entry && maker.whole() })
-		return !o.ours && (!made || !(maybeDefault && o.writesWhole()) && !isDefault(parent.t, name, live))
+		defaulted := made && (maybeDefault && o.writesWhole() || isDefault(parent.t, name, live))
+		return !o.ours && !defaulted
 	})
 	hollow := granularList(p.t) && isZero(live) // git may have emptied it, which leaves no record
 	if stays := !changed || rest != nil; stays && !hollow && (!declared || chosen) {
@@ -81,7 +80,8 @@ func (w *walker) leftItem(live any, p place, list *schema.Type) (any, bool) {
 	}
 	fields, isMap := live.(map[string]any)
 	if !isMap || !granularMap(p.t) || !p.ownedBy(byOthers) {
-		return w.remove(live, p), true
+		w.remove(live, p)
+		return nil, true
 	}
 	keys := map[string]any{}
 	for _, key := range list.Keys {
@@ -96,21 +96,18 @@ func (w *walker) leftItem(live any, p place, list *schema.Type) (any, bool) {
 	case p.ownedBy(func(o owner) bool { return !o.ours && o.applied && o.whole() }):
 		return w.release(keys, live, p)
 	}
-	return w.remove(live, p), true
+	w.remove(live, p)
+	return nil, true
 }
 
 // release takes what is ours out of a value that has left git. If nothing of others is in it, all of it goes.
 func (w *walker) release(keys map[string]any, live any, p place) (any, bool) {
 	anchors, changes, added := w.anchors, len(w.plan.Changes), len(w.plan.Added)
 	rest, changed := w.descend(keys, live, p)
-	if w.anchors == anchors {
+	if w.anchors == anchors || changed && w.yields() {
 		w.plan.Changes, w.plan.Added = w.plan.Changes[:changes], w.plan.Added[:added]
-		return w.remove(live, p), true
-	}
-	if changed && w.yields() {
-		w.plan.Changes, w.plan.Added = w.plan.Changes[:changes], w.plan.Added[:added]
-		w.plan.needsUpdate = true
-		return w.remove(live, p), true
+		w.remove(live, p)
+		return nil, true
 	}
 	w.plan.needsUpdate = w.plan.needsUpdate || changed // apply would also drop the parts that nobody owns
 	return rest, changed
@@ -138,20 +135,22 @@ func (w *walker) yields() bool {
 // foreign decides about a value that git never set.
 func (w *walker) foreign(live any, p place, maybeDefault, keep bool) (any, bool) {
 	if !keep && w.yields() {
-		return w.remove(live, p), true
+		w.remove(live, p)
+		return nil, true
 	}
 	if !p.ownedBy(byOthers) {
 		return nil, false
 	}
-	// The members of a collection are judged one by one.
-	collection := granularList(p.t) || freeMap(p.t) && !p.t.Atomic || len(w.path) == 1 && !isScalar(live) && granularMap(p.t) ||
-		len(w.path) == 2 && w.name(1) == "metadata" && !keep
+	// The members of a collection are judged one by one. Without a type, it is known only by where it is.
+	collection := isGranular(live, p.t) &&
+		(granularList(p.t) || freeMap(p.t) || len(w.path) == 1 || len(w.path) == 2 && w.name(1) == "metadata")
 	byHand := !collection && p.ownedBy(func(o owner) bool {
 		return o.isPerson() && o.whole() && (!maybeDefault || !o.writesWhole() || p.last != nil)
 	})
 	switch {
 	case byHand && w.RemoveAdded && !keep:
-		return w.remove(live, p), true
+		w.remove(live, p)
+		return nil, true
 	case byHand:
 		w.plan.Added = append(w.plan.Added, w.record(w.path, nil, live, p))
 	}
@@ -165,57 +164,4 @@ func (w *walker) foreign(live any, p place, maybeDefault, keep bool) (any, bool)
 		return nil, false
 	}
 	return w.descend(nil, live, p)
-}
-
-// unions lists fields that exclude each other wherever they are found together, in custom resources too.
-var unions = [][]string{
-	{"value", "valueFrom"},
-	{"exec", "httpGet", "tcpSocket", "grpc", "sleep"},
-	{"configMapKeyRef", "secretKeyRef", "fieldRef", "resourceFieldRef", "fileKeyRef"},
-	{"subPath", "subPathExpr"},
-}
-
-// builtInUnions do so only in built-in types.
-var builtInUnions = [][]string{{"minAvailable", "maxUnavailable"}, {"url", "service"}, {"service", "resource"}}
-
-// displaced reports whether a live field that git does not set must give way, because git chooses another member of
-// its union. Unions that are not found here come to light when the server refuses the write: see Options.Yield.
-func (w *walker) displaced(name string, desired, live map[string]any, t *schema.Type) bool {
-	if t == nil || t.Fields[name] == nil {
-		return false
-	}
-	isNew := func(member string) bool {
-		return live[member] == nil && desired[member] != nil && desired[member] != ""
-	}
-	rivals := func(union []string) bool { return slices.Contains(union, name) && slices.ContainsFunc(union, isNew) }
-	if slices.ContainsFunc(unions, rivals) || builtIn(t) && slices.ContainsFunc(builtInUnions, rivals) {
-		return true
-	}
-	retains := t.RetainKeys
-	if len(w.path) > 1 && w.path[len(w.path)-2].list != nil {
-		retains = retains || w.path[len(w.path)-2].list.RetainKeys
-	}
-	for member := range desired {
-		if retains && isNew(member) {
-			return true
-		}
-	}
-	// A member is named after the value that selects it: rollingUpdate goes with "type: RollingUpdate".
-	for _, selector := range []string{"type", "strategy"} {
-		was, _ := live[selector].(string)
-		now, _ := desired[selector].(string)
-		if was != "" && now != "" && was != now && !slices.Contains(assigned, name) && (retains || strings.EqualFold(name, was) ||
-			builtIn(t) && strings.HasPrefix(strings.ToLower(name), strings.ToLower(was))) {
-			return true
-		}
-	}
-	return false
-}
-
-// clearAccountAlias keeps a Pod's service account from coming back through its older field name.
-func (w *walker) clearAccountAlias(desired, live map[string]any, merged *draft) {
-	if !isZero(live["serviceAccountName"]) && isZero(merged.fields["serviceAccountName"]) && isZero(desired["serviceAccount"]) {
-		merged.set("serviceAccount", nil)
-		w.plan.needsUpdate = true
-	}
 }

@@ -16,12 +16,17 @@ type entry struct {
 	scaled        bool // through the scale subresource
 }
 
+// inherited stands for an apply of ours that set a field without owning it, so that only an update can remove it.
+var inherited = &entry{manager: Manager, ours: true}
+
 // isOurs also knows the name under which older releases of Argo CD applied. Only an entry that has the last-applied
 // annotation is such an apply: the same name writes an Application's operation and status.
 func isOurs(e manifest.Object) bool {
 	manager := e.String("manager")
-	return e.String("subresource") == "" && (manager == Manager ||
-		manager == "argocd-application-controller" && e.Get("fieldsV1", "f:metadata", "f:annotations", "f:"+lastApplied) != nil)
+	if manager == "argocd-application-controller" {
+		return e.Get("fieldsV1", "f:metadata", "f:annotations", "f:"+lastApplied) != nil
+	}
+	return manager == Manager && e.String("subresource") == ""
 }
 
 // isPerson reports whether the manager is a tool that people use by hand. A restart by kubectl rollout is left out,
@@ -67,6 +72,8 @@ func byUs(o owner) bool       { return o.ours }
 func byOthers(o owner) bool   { return !o.ours }
 func byOurApply(o owner) bool { return o.ours && o.applied }
 
+func byOurApplyOfOneValue(o owner) bool { return byOurApply(o) && len(o.node) == 0 }
+
 // manager returns who wrote the live value last. Another manager goes before ours, whose entry may only be sharing it.
 func (p place) manager() string {
 	var last *entry
@@ -101,6 +108,10 @@ func (g *ledger) read(live manifest.Object, t *schema.Type) place {
 			o := owner{&entries[i], e.Map("fieldsV1")}
 			g.otherVersion = g.otherVersion || byOurApply(o) && e.String("apiVersion") != live.APIVersion()
 			root.owners = append(root.owners, o)
+			// An apply of stringData owns keys that are never stored, and not those of data that they become.
+			if keys := o.node["f:stringData"]; keys != nil && byOurApply(o) {
+				root.owners = append(root.owners, owner{inherited, map[string]any{"f:data": keys}})
+			}
 		}
 	}
 	if text := live.Annotation(lastApplied); text != "" {
@@ -155,6 +166,9 @@ func (g *ledger) item(list listPlace, item any, key itemKey) place {
 	}
 	if len(list.owners) > 0 && granularList(list.t) {
 		p.owners = g.narrow(list.owners, string(appendMember(make([]byte, 0, 64), list.t, item)))
+		if len(p.owners) == 0 && list.ownedBy(byOurApplyOfOneValue) { // the list was atomic when we applied it
+			p.owners = []owner{{entry: inherited}}
+		}
 	}
 	return p
 }

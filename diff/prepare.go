@@ -131,8 +131,8 @@ func (c cleaner) object(fields map[string]any, t *schema.Type, keys []string) (m
 		}
 	}
 	// The server ignores the old name of this field wherever the new one is set, as it is in every live object.
-	if account := out.fields["serviceAccount"]; isPodSpec(t) && !isZero(account) && isZero(fields["serviceAccountName"]) {
-		out.set("serviceAccountName", account)
+	if isPodSpec(t) && !isZero(fields["serviceAccount"]) && isZero(fields["serviceAccountName"]) {
+		out.set("serviceAccountName", fields["serviceAccount"])
 	}
 	return out.fields, out.changed
 }

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/plumbcd/plumb/manifest"
@@ -9,7 +10,18 @@ import (
 // The masks say nothing of a value's length. The longer one stands for a value that differs from its counterpart.
 const mask, otherMask = "++++++++", "++++++++++++"
 
-func isSecret(o manifest.Object) bool { return o.Kind() == "Secret" }
+var (
+	publicFields = []string{"apiVersion", "kind", "type", "immutable"}
+	secretCopies = []string{
+		lastApplied, "openshift.io/token-secret.value", "objectset.rio.cattle.io/applied",
+		"banzaicloud.com/last-applied",
+	}
+)
+
+// isSecret also knows a Secret whose kind is misspelt.
+func isSecret(o manifest.Object) bool {
+	return strings.EqualFold(o.Kind(), "Secret") || o["stringData"] != nil
+}
 
 // Redact returns a copy of an object that is safe to show: a Secret's values become runs of "+", also in the copies
 // that annotations such as last-applied hold.
@@ -64,7 +76,7 @@ func maskAt(path manifest.Path, value, other any) any {
 		if copied, err := manifest.FromJSON([]byte(text)); err == nil && isSecret(copied) {
 			return string(appendJSON(nil, maskAt(nil, map[string]any(copied), nil)))
 		}
-	case len(path) == 1 && isScalar(value) && (top == "apiVersion" || top == "kind" || top == "type" || top == "immutable"):
+	case len(path) == 1 && isScalar(value) && slices.Contains(publicFields, top):
 		return value
 	}
 	if other != nil && !same(value, other, nil) {
@@ -75,9 +87,6 @@ func maskAt(path manifest.Path, value, other any) any {
 
 // holdsSecret reports whether an annotation is one in which a tool keeps a copy of the object, or of a token.
 func holdsSecret(name, text string) bool {
-	switch name {
-	case lastApplied, "openshift.io/token-secret.value", "objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied":
-		return true
-	}
-	return strings.Contains(text, `"data"`) || strings.Contains(text, `"stringData"`)
+	return slices.Contains(secretCopies, name) ||
+		strings.Contains(text, `"data"`) || strings.Contains(text, `"stringData"`)
 }

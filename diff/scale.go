@@ -10,14 +10,15 @@ import (
 // other kind that has spec.scaleTargetRef, a Flagger Canary or a DatadogPodAutoscaler.
 func ScaleTarget(o manifest.Object) (manifest.Key, bool) {
 	ref := o.Map("spec", "scaleTargetRef")
-	if kind := o.Kind(); ref == nil && (kind == "Canary" && o.GVK().Group == "flagger.app" || kind == "DatadogPodAutoscaler") {
+	if kind := o.Kind(); kind == "Canary" && o.GVK().Group == "flagger.app" || kind == "DatadogPodAutoscaler" {
 		ref = o.Map("spec", "targetRef")
 	}
 	if ref.String("name") == "" {
 		return manifest.Key{}, false
 	}
 	key := manifest.Key{
-		Group: ref.GVK().Group, Kind: cmp.Or(ref.Kind(), "Deployment"), Namespace: o.Namespace(), Name: ref.String("name"),
+		Group: ref.GVK().Group, Kind: cmp.Or(ref.Kind(), "Deployment"),
+		Namespace: o.Namespace(), Name: ref.String("name"),
 	}
 	// Old manifests leave the group out, or name one that these kinds have left.
 	if (key.Group == "" || key.Group == "extensions") &&

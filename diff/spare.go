@@ -173,8 +173,10 @@ func (k *sparer) list(desired, live []any, s spot) ([]any, bool) {
 		if j := othersIndex.find(key); j >= 0 {
 			emitSpared(othersAt[j])
 			at := spot{
-				k.item(list, item, key), s.desired.child(strconv.Itoa(ownAt[i])), s.live.child(strconv.Itoa(othersAt[j])),
-				s.inAtomic || ownIndex.repeats(key.id) || othersIndex.repeats(key.id),
+				place:    k.item(list, item, key),
+				desired:  s.desired.child(strconv.Itoa(ownAt[i])),
+				live:     s.live.child(strconv.Itoa(othersAt[j])),
+				inAtomic: s.inAtomic || ownIndex.repeats(key.id) || othersIndex.repeats(key.id),
 			}
 			if value, edited := k.value(item, others[j], at); edited && value != nil {
 				item, changed = withKeys(value, item, s), true

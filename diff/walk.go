@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/plumbcd/plumb/manifest"
-	"github.com/plumbcd/plumb/schema"
 )
 
 // A walker goes through a desired and a live value together. Each method returns the merged value and whether it is
@@ -56,7 +55,7 @@ func (w *walker) leaf(desired, live any, p place) (any, bool) {
 	}
 	// We still own a zero that the server dropped. Had someone removed it, they would have ended our ownership.
 	dropped := live == nil && isZero(desired) && builtIn(p.t)
-	if dropped && p.ownedBy(func(o owner) bool { return byOurApply(o) && len(o.node) == 0 }) {
+	if dropped && p.ownedBy(byOurApplyOfOneValue) {
 		return nil, false
 	}
 	// Without a type, a string outside spec may well be a ConfigMap's, in which every character counts.
@@ -65,7 +64,7 @@ func (w *walker) leaf(desired, live any, p place) (any, bool) {
 		return nil, false
 	}
 	// The dry run may find that this is no change, and the field is git's all the same.
-	w.plan.Unclaimed = w.plan.Unclaimed || theirs && !(w.ownsLastApplied && p.last != nil)
+	w.plan.Unclaimed = w.plan.Unclaimed || theirs && (!w.ownsLastApplied || p.last == nil)
 	change := w.describe(desired, live, p)
 	change.Doubtful = dropped && w.ownsLastApplied && same(desired, p.last, nil)
 	w.plan.Changes = append(w.plan.Changes, change)
@@ -98,7 +97,8 @@ func (w *walker) object(desired, live map[string]any, p place) (map[string]any, 
 		case w.isBookkeeping():
 			w.anchors++
 		case edited && w.displaced(name, desired, live, p.t):
-			out.set(name, w.remove(current, w.field(p, name)))
+			w.remove(current, w.field(p, name))
+			out.set(name, nil)
 		default:
 			if rest, changed := w.leftField(current, w.field(p, name), p); changed {
 				out.set(name, rest)
@@ -106,7 +106,7 @@ func (w *walker) object(desired, live map[string]any, p place) (map[string]any, 
 		}
 		w.leave()
 	}
-	if out.changed && len(desired) == 0 {
+	if out.changed && desired != nil && len(desired) == 0 {
 		w.plan.needsUpdate = true // apply would leave a null where git has an empty map
 	}
 	if out.changed && isPodSpec(p.t) {
@@ -185,9 +185,9 @@ func (w *walker) list(desired, live []any, p place) ([]any, bool) {
 	if !ordered {
 		w.reorder(desired, live, wanted, present, p)
 	}
-	if slices.ContainsFunc(present.keys, func(key itemKey) bool { return key.nth > 0 }) || changed && len(desired) == 0 {
-		w.plan.needsUpdate = true
-	}
+	// Apply may stumble over repeats in the live list, and would leave a null where git has an empty one.
+	repeats := slices.ContainsFunc(present.keys, func(key itemKey) bool { return key.nth > 0 })
+	w.plan.needsUpdate = w.plan.needsUpdate || repeats || changed && desired != nil && len(desired) == 0
 	return merged, changed || !ordered
 }
 
@@ -220,27 +220,4 @@ func (w *walker) suspectAll(desired, live manifest.Object, root place) {
 		}
 		w.leave()
 	}
-}
-
-// newPortNames returns the names of the ports that git has and the cluster lacks. A live port of such a name is the
-// same port under another number, since names must be unique. A Service's port may go without one only if it is alone.
-func newPortNames(t *schema.Type, desired []any, wanted, present index) (names map[string]bool) {
-	ofService := slices.Contains(t.Keys, "port")
-	if !builtIn(t) || !ofService && !slices.Contains(t.Keys, "containerPort") {
-		return nil
-	}
-	for i, item := range desired {
-		if name := portName(item); present.find(wanted.keys[i]) < 0 && (name != "" || ofService) {
-			if names == nil {
-				names = map[string]bool{}
-			}
-			names[name] = true
-		}
-	}
-	return names
-}
-
-func portName(item any) string {
-	fields, _ := item.(map[string]any)
-	return manifest.Object(fields).String("name")
 }
