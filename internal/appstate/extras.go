@@ -27,6 +27,9 @@ type valuesRef struct {
 	Optional bool   `json:"optional"`
 }
 
+// ErrLeftOut, from Extras.Values, lets a render go on without those values.
+var ErrLeftOut = errors.New("the values are left out")
+
 // Extras are the inputs that an Application asks for with Plumb's own annotations.
 type Extras struct {
 	App *argo.Application
@@ -92,6 +95,8 @@ func (e Extras) addValues(ctx context.Context, request *render.Request, ref valu
 	field := cmp.Or(ref.Key, "values.yaml")
 	text, found := o.Get("data", field).(string)
 	switch {
+	case errors.Is(err, ErrLeftOut):
+		return "", nil
 	case err != nil || !found && ref.Optional:
 		return "", err
 	case o == nil:

@@ -47,6 +47,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newRender(), newCheck(), newDiff(), newSync(), newSchema(),
 		newHealth(),
 		newServe(),
 		newVersion(),

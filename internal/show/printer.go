@@ -83,14 +83,12 @@ func Safe(text string) string {
 // Line is Safe for text that must stay on one line, such as a name or a table's cell.
 func Line(text string) string { return Safe(escape(text, "")) }
 
+func isObeyed(c rune) bool {
+	return (c < ' ' || c > '~') && unicode.In(c, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
 func escape(text, keep string) string {
-	unsafe := func(c rune) bool {
-		if c >= ' ' && c <= '~' {
-			return false
-		}
-		return c == utf8.RuneError || unicode.In(c, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) &&
-			!strings.ContainsRune(keep, c)
-	}
+	unsafe := func(c rune) bool { return c == utf8.RuneError || isObeyed(c) && !strings.ContainsRune(keep, c) }
 	if !strings.ContainsFunc(text, unsafe) {
 		return text
 	}
