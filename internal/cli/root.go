@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/plumbcd/plumb/internal/render"
+	"github.com/plumbcd/plumb/internal/show"
 )
 
 // Main runs the program and returns its exit code.
@@ -26,7 +27,7 @@ func Main() int {
 	exit := exitError{code: 2, err: err}
 	errors.As(err, &exit)
 	if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "plumb:", exit.err)
+		fmt.Fprintln(os.Stderr, "plumb:", show.Safe(exit.err.Error()))
 	}
 	return exit.code
 }

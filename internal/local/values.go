@@ -42,10 +42,20 @@ func (c *checker) traceValue(app *App, m manifest.Manifest, fault *manifest.Erro
 	}
 	template := readText(app.inputs[input].Snapshot.Tree, m.Origin.File)
 	helpers := readText(app.inputs[input].Snapshot.Tree, path.Join(path.Dir(m.Origin.File), "_helpers.tpl"))
-	if m.Object.Kind() != "Secret" {
-		f.Line = onlyLine(template, fault.Path)
-	}
 	if _, missing := errors.AsType[*schema.MissingFieldError](fault.Err); missing {
+		return
+	}
+	_, misnamed := errors.AsType[*schema.UnknownFieldError](fault.Err)
+	faulty := valueAt(map[string]any(m.Object), fault.Path)
+	f.Line = onlyLine(template, func(line string) bool {
+		if !setsField(line, fault.Path) {
+			return false
+		}
+		_, written, _ := strings.Cut(line, ":")
+		value, _ := manifest.DecodeValue("", []byte(written))
+		return misnamed || reflect.DeepEqual(value, faulty)
+	})
+	if f.Line > 0 { // the template itself says it
 		return
 	}
 	type place struct {
@@ -54,18 +64,20 @@ func (c *checker) traceValue(app *App, m manifest.Manifest, fault *manifest.Erro
 	}
 	once, _ := c.values.LoadOrStore(place{app, input}, sync.OnceValue(func() []helmValue { return valuesOf(app, input) }))
 	var best helmValue
-	faulty, bestScore, tied := valueAt(map[string]any(m.Object), fault.Path), 0, false
+	var bestUse use
+	tied := false
 	for _, v := range once.(func() []helmValue)() {
 		if !reflect.DeepEqual(v.value, faulty) && (!isScalar(faulty) || fmt.Sprint(v.value) != fmt.Sprint(faulty)) {
 			continue
 		}
-		if score := fit(v.path, fault.Path, template, helpers); score > bestScore {
-			best, bestScore, tied = v, score, false
-		} else if score == bestScore {
+		if u := fit(v.path, fault.Path, template, helpers); u.score > bestUse.score {
+			best, bestUse, tied = v, u, false
+		} else if u.score == bestUse.score {
 			tied = true
 		}
 	}
-	if bestScore > 0 && !tied {
+	if bestUse.score > 0 && !tied {
+		f.Line = bestUse.line
 		c.pointAt(app, m, best, f)
 	}
 }
@@ -114,10 +126,10 @@ func readText(tree source.Tree, name string) string {
 	return strings.ReplaceAll(string(tool.UTF8(data)), "\r\n", "\n")
 }
 
-// onlyLine returns the line of a template that sets a field, if just one line sets a field of that name.
-func onlyLine(template string, field manifest.Path) (found int) {
+// onlyLine returns the number of the one line that matches, or 0.
+func onlyLine(template string, matches func(line string) bool) (found int) {
 	for i, line := range strings.Split(template, "\n") {
-		if setsField(line, field) {
+		if matches(line) {
 			if found > 0 {
 				return 0
 			}
@@ -131,36 +143,43 @@ func setsField(line string, field manifest.Path) bool {
 	return len(field) > 0 && strings.HasPrefix(strings.TrimLeft(line, " -"), field[len(field)-1].Field+":")
 }
 
-// fit says how well a value's path explains a field: 0 for not at all.
-func fit(value, field manifest.Path, template, helpers string) (score int) {
-	score = named(value, field, template, helpers)
+// A use is where a template takes a value. Its score is 0 if none does, and its line 0 if a helper does.
+type use struct{ score, line int }
+
+// fit says how well a value's path explains a field.
+func fit(value, field manifest.Path, template, helpers string) use {
+	best := named(value, field, template, helpers)
 	// toYaml and range carry the last steps of a value's path over to the field.
 	for v, f := len(value)-1, len(field)-1; v > 0 && f >= 0; v, f = v-1, f-1 {
 		becameName := v == len(value)-1 && f > 0 && !value[v].InList && field[f-1].Label == value[v].Field
 		if !becameName && (value[v].InList != field[f].InList || value[v].Field != field[f].Field) {
 			break
 		}
-		if named(value[:v], nil, template, helpers) > 0 {
-			score = max(score, 1+len(value)-v)
+		if u := named(value[:v], nil, template, helpers); u.score > 0 && best.score < 1+len(value)-v {
+			best = use{1 + len(value) - v, u.line}
 		}
 	}
-	return score
+	return best
 }
 
-// named is 0 unless a template names the value, and high if it does so on the line of the field.
-func named(value, field manifest.Path, template, helpers string) (score int) {
-	if len(value) == 0 {
-		return 0
-	}
+// named finds where a template names a value. The line that sets the field scores highest.
+func named(value, field manifest.Path, template, helpers string) (found use) {
+	const sameLine = 100
 	reference := regexp.MustCompile(`\.Values\.` + regexp.QuoteMeta(value.String()) + `($|[^\w.])`)
-	for line := range strings.Lines(template + "\n" + helpers) {
-		if strings.Contains(line, ".Values.") && reference.MatchString(line) {
-			if score = max(score, 1); setsField(line, field) {
-				return 100
-			}
+	for i, line := range strings.Split(template+"\n"+helpers, "\n") {
+		if !strings.Contains(line, ".Values.") || !reference.MatchString(line) {
+			continue
 		}
+		here := use{1, i + 1}
+		if i > strings.Count(template, "\n") {
+			here.line = 0
+		}
+		if setsField(line, field) {
+			return use{sameLine, here.line}
+		}
+		found = cmp.Or(found, here)
 	}
-	return score
+	return found
 }
 
 // valuesOf returns every value that one chart of an App is given, maps and lists too.
