@@ -1,4 +1,4 @@
-.PHONY: property build test lint vet demo sandbox
+.PHONY: property build test lint vet demo sandbox faults soak bench
 
 MODULES := . sandbox
 
@@ -21,6 +21,23 @@ demo: sandbox
 	@$(MAKE) --silent build
 	@go build -o bin/demo ./internal/demo
 	@exec bin/demo $(DEMO_FLAGS)
+
+# The long runs of internal/fleettest, which need Linux.
+FLEET = go test -count=1 -v -timeout 2h ./internal/fleettest -plumb=$(CURDIR)/bin/plumb -seed=$(SEED)
+SEED = 1
+SOAK = 20m
+APPS = 150
+IDLE = 180s
+
+# FAULT=kill runs only the faults whose name matches.
+faults: sandbox build
+	$(FLEET) -faults -run 'TestFaults/$(FAULT)'
+
+soak: sandbox build
+	$(FLEET) -soak=$(SOAK) -run TestSoak
+
+bench: sandbox build
+	$(FLEET) -apps=$(APPS) -idle=$(IDLE) -run TestBench
 
 # The cluster that the tests and the demo run against.
 sandbox:
