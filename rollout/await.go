@@ -39,6 +39,10 @@ func waitingFor(key manifest.Key, reason string, others int) string {
 // judge ends a task whose object has got where it is going. Otherwise it returns what is lacking.
 func (p *pass) judge(ctx context.Context, t *task) string {
 	live, err := p.Live.Get(ctx, t.resource(), t.key)
+	// Another process may have written it, and the cache still have nothing, or a hook of an earlier sync.
+	if err == nil && t.stale == nil && (live == nil || t.isHook() && !IsHeld(live)) {
+		live, err = p.confirm(ctx, t)
+	}
 	if err != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()

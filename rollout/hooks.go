@@ -98,11 +98,13 @@ func (p *pass) clearHooks(ctx context.Context, pending []*task) (string, error) 
 			return nil
 		}
 		t.reason = toBeDeleted(live)
-		return p.remove(ctx, t.item.Resource, live, Foreground)
+		return p.persist(ctx, func() error { return p.remove(ctx, t.item.Resource, live, Foreground) })
 	})
 	waiting := ""
 	for _, t := range pending {
-		if t.isHook() && t.fault != nil && ctx.Err() == nil {
+		if isOutage(t.fault) {
+			return "", t.fault
+		} else if t.isHook() && t.fault != nil && ctx.Err() == nil {
 			p.start(t)
 			t.fail(t.fault)
 		} else if t.reason != "" && waiting == "" {

@@ -182,9 +182,11 @@ func (p *pass) runWave(ctx context.Context, wave []*task) (waiting string, err e
 				return "", err
 			}
 		}
-		each(tier, func(t *task) { p.perform(ctx, t) })
-		if ctx.Err() != nil {
-			return "", ctx.Err()
+		each(tier, func(t *task) { t.fault = p.perform(ctx, t) })
+		for _, t := range tier {
+			if err := cmp.Or(ctx.Err(), t.fault); err != nil {
+				return "", err
+			}
 		}
 	}
 	return "", nil

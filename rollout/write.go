@@ -81,20 +81,25 @@ func (p *pass) target(ctx context.Context, item *Item, live manifest.Object) app
 	return target
 }
 
-// perform writes or prunes one object, and records the outcome. A task that is interrupted stays pending.
-func (p *pass) perform(ctx context.Context, t *task) {
-	var err error
-	switch {
-	case t.stale != nil:
-		err = p.prune(ctx, t)
-	case p.DryRun && (t.isHook() || t.item.Unserved != nil):
-		t.end(Synced, Succeeded, "created (dry run)")
-	default:
-		err = p.write(ctx, t)
-	}
-	if err != nil && ctx.Err() == nil {
+// perform writes or prunes one object, and records the outcome. A task that is interrupted stays pending;
+// where an outage is the reason, perform returns it.
+func (p *pass) perform(ctx context.Context, t *task) error {
+	err := p.persist(ctx, func() error {
+		switch {
+		case t.stale != nil:
+			return p.prune(ctx, t)
+		case p.DryRun && (t.isHook() || t.item.Unserved != nil):
+			t.end(Synced, Succeeded, "created (dry run)")
+			return nil
+		}
+		return p.write(ctx, t)
+	})
+	if isOutage(err) {
+		return err
+	} else if err != nil && ctx.Err() == nil {
 		t.fail(err)
 	}
+	return nil
 }
 
 func (p *pass) write(ctx context.Context, t *task) error {
@@ -126,7 +131,9 @@ func (p *pass) send(ctx context.Context, t *task) (apply.Result, error) {
 	resource, err := p.Client.Resource(ctx, t.item.Resource.GroupVersionKind)
 	var live manifest.Object
 	if err == nil {
-		live, err = p.Live.Get(ctx, resource, t.key)
+		if live, err = p.Live.Get(ctx, resource, t.key); isTrouble(err) || t.isHook() && t.resumed {
+			live, err = Direct(p.Client).Get(ctx, resource, t.key)
+		}
 	}
 	if err != nil {
 		return apply.Result{}, t.item.Manifest().Fault(nil, err)
@@ -134,11 +141,13 @@ func (p *pass) send(ctx context.Context, t *task) (apply.Result, error) {
 	target := p.target(ctx, t.item, live)
 	if t.isHook() {
 		if t.resumed && live != nil {
+			p.Live.Wrote(resource, live)
 			return apply.Result{Object: live, Action: apply.Created}, nil
 		}
 		target.Object = withHookFinalizer(target.Object)
 	}
 	result, err := p.Applier.Write(ctx, target, live)
+	t.resumed = t.resumed || live == nil && isTrouble(err) // the write may have happened all the same
 	if err == nil && !p.DryRun && result.Action != apply.Unchanged {
 		p.Live.Wrote(resource, result.Object)
 	}
