@@ -114,7 +114,7 @@ func (f *fleet) verify() (hooks, prunes int) {
 }
 
 // verifyTurns fails the test unless the replicas took turns at each Application: one wrote only while it had a Lease,
-// never while another's write was under way, and after another only if a replica had come or gone in between.
+// never while another's write was under way, and after another only if it had joined later or the other had gone.
 func (f *fleet) verifyTurns() (handOvers int) {
 	f.t.Helper()
 	var changes []request
@@ -126,32 +126,32 @@ func (f *fleet) verifyTurns() (handOvers int) {
 			}
 		}
 	}
-	for name, writes := range f.writesByApp() {
-		var last request
-		lastTurn := 0
-		for _, r := range writes {
-			member, turn := false, 0
-			for _, change := range changes {
-				if change.Received.Before(r.Received) {
-					if turn++; holders[change.Object.Name] == r.User.Name {
-						member = change.created()
-					}
+	// joined returns when the writer of a request got the Lease that it had at a moment, or zero if it had none.
+	joined := func(r request, moment time.Time) (since time.Time) {
+		for _, change := range changes {
+			if holders[change.Object.Name] == r.User.Name && change.Received.Before(moment) {
+				if since = change.Received; change.deleted() {
+					since = time.Time{}
 				}
 			}
-			when, handedOver := r.Received.Format(time.StampMilli), last.User.Name != "" && last.User.Name != r.User.Name
-			if !member {
+		}
+		return since
+	}
+	for name, writes := range f.writesByApp() {
+		last := writes[0]
+		for _, r := range writes {
+			when, since := r.Received.Format(time.StampMilli), joined(r, r.Received)
+			if since.IsZero() {
 				f.t.Errorf("%s: %s has no Lease, but sent %s %s", when, r.User.Name, r.Verb, r.URI)
 			}
-			if handedOver && (turn == lastTurn || r.Received.Before(last.Ended)) {
-				f.t.Errorf("%s: %s and %s write for %s at once", when, last.User.Name, r.User.Name, name)
-			}
-			if handedOver || last.User.Name == "" {
-				lastTurn = turn
-			}
-			if handedOver {
+			if last.User.Name != r.User.Name {
 				handOvers++
+				other := joined(last, last.Received)
+				if r.Received.Before(last.Ended) || since.Before(other) && other.Equal(joined(last, r.Received)) {
+					f.t.Errorf("%s: %s and %s write for %s at once", when, last.User.Name, r.User.Name, name)
+				}
 			}
-			if r.Ended.After(last.Ended) || handedOver {
+			if last.User.Name != r.User.Name || r.Ended.After(last.Ended) {
 				last = r
 			}
 		}
