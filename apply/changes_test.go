@@ -44,7 +44,8 @@ func TestChangesInGit(t *testing.T) {
 			"containers[web].livenessProbe.httpGet containers[web].livenessProbe.tcpSocket",
 			"{POD.containers[0].livenessProbe.*.port}", "80",
 		}, {
-			"a volume leaves its default source", pod("volumes: [{name: v}]"), pod("volumes: [{name: v, secret: {secretName: s}}]"),
+			"a volume leaves its default source", pod("volumes: [{name: v}]"),
+			pod("volumes: [{name: v, secret: {secretName: s}}]"),
 			"volumes[v].emptyDir volumes[v].secret", "{POD.volumes[0].secret.secretName}{POD.volumes[0].emptyDir}", "s",
 		}, {
 			"the strategy becomes Recreate", deployment(""), deployment("strategy: {type: Recreate}"),
@@ -52,7 +53,8 @@ func TestChangesInGit(t *testing.T) {
 		}, {
 			"the update strategy becomes OnDelete", workloadOf("StatefulSet", "", "", ""),
 			workloadOf("StatefulSet", "updateStrategy: {type: OnDelete}", "", ""),
-			"spec.updateStrategy.rollingUpdate spec.updateStrategy.type", "{.spec.updateStrategy}", `{"type":"OnDelete"}`,
+			"spec.updateStrategy.rollingUpdate spec.updateStrategy.type", "{.spec.updateStrategy}",
+			`{"type":"OnDelete"}`,
 		}, {
 			"the service account goes", pod("serviceAccountName: a"), pod(""), "serviceAccountName",
 			"{POD.serviceAccountName}{POD.serviceAccount}", "",
@@ -64,14 +66,17 @@ func TestChangesInGit(t *testing.T) {
 			app("env: [{name: A, value: a}, {name: B, value: $(A)}, {name: A, value: b}]"),
 			"containers[web].env[B] containers[web].env[A#2]", "{POD.containers[0].env[*].value}", "a $(A) b",
 		}, {
-			"a repeated variable goes", app("env: [{name: A, value: a}, {name: A, value: b}]"), app("env: [{name: A, value: b}]"),
+			"a repeated variable goes", app("env: [{name: A, value: a}, {name: A, value: b}]"),
+			app("env: [{name: A, value: b}]"),
 			"containers[web].env[A].value containers[web].env[A#2]", "{POD.containers[0].env[*].value}", "b",
 		}, {
-			"a repeated host alias changes", pod("hostAliases: [{ip: 10.0.0.1, hostnames: [a]}, {ip: 10.0.0.1, hostnames: [b]}]"),
+			"a repeated host alias changes", pod("hostAliases: [{ip: 10.0.0.1, hostnames: [a]}, {ip: 10.0.0.1, " +
+				"hostnames: [b]}]"),
 			pod("hostAliases: [{ip: 10.0.0.1, hostnames: [a]}, {ip: 10.0.0.1, hostnames: [c]}]"),
 			"hostAliases[10.0.0.1#2].hostnames[0]", "{POD.hostAliases[*].hostnames[0]}", "a c",
 		}, {
-			"repeated pull secrets go", pod("imagePullSecrets: [{name: a}, {name: a}, {name: b}]"), pod("imagePullSecrets: [{name: b}]"),
+			"repeated pull secrets go", pod("imagePullSecrets: [{name: a}, {name: a}, {name: b}]"),
+			pod("imagePullSecrets: [{name: b}]"),
 			"imagePullSecrets[a] imagePullSecrets[a#2]", "{POD.imagePullSecrets[*].name}", "b",
 		}, {
 			"a pull secret with blanks stays one", pod(`imagePullSecrets: [{name: ""}]`),
@@ -82,10 +87,12 @@ func TestChangesInGit(t *testing.T) {
 			"containers[web].ports[containerPort=53,protocol=UDP]", "{POD.containers[0].ports[*].protocol}", "TCP UDP",
 		}, {
 			"init containers swap", pod("initContainers: [{name: a, image: a}, {name: b, image: b}]"),
-			pod("initContainers: [{name: b, image: b}, {name: a, image: a}]"), "initContainers", "{POD.initContainers[*].name}", "b a",
+			pod("initContainers: [{name: b, image: b}, {name: a, image: a}]"), "initContainers",
+			"{POD.initContainers[*].name}", "b a",
 		}, {
 			"a field goes from an atomic list", pod("tolerations: [{key: a, operator: Exists, effect: NoSchedule}]"),
-			pod("tolerations: [{key: a, operator: Exists}]"), "tolerations[0].effect", "{POD.tolerations[0].effect}", "",
+			pod("tolerations: [{key: a, operator: Exists}]"), "tolerations[0].effect",
+			"{POD.tolerations[0].effect}", "",
 		}, {
 			"a zero is set where the server keeps it", pod(""), pod("automountServiceAccountToken: false"),
 			"automountServiceAccountToken", "{POD.automountServiceAccountToken}", "false",
@@ -93,14 +100,17 @@ func TestChangesInGit(t *testing.T) {
 			"a Service's port gets another number", service(onePort), service("ports: [{name: web, port: 81}]"),
 			"spec.ports[port=80,protocol=TCP] spec.ports[port=81,protocol=TCP]", "{.spec.ports[*].port}", "81",
 		}, {
-			"a load balancer becomes a plain Service", service("type: LoadBalancer, externalTrafficPolicy: Local, " + onePort),
+			"a load balancer becomes a plain Service",
+			service("type: LoadBalancer, externalTrafficPolicy: Local, " + onePort),
 			service(onePort), "spec.externalTrafficPolicy spec.type",
 			"{.spec.type}{.spec.ports[0].nodePort}{.spec.healthCheckNodePort}", "ClusterIP",
 		}, {
-			"a Service becomes an external name", service(onePort), service("type: ExternalName, externalName: a.example, " + onePort),
+			"a Service becomes an external name", service(onePort),
+			service("type: ExternalName, externalName: a.example, " + onePort),
 			"spec.externalName spec.type", "{.spec.externalName}{.spec.clusterIP}{.spec.clusterIPs}", "a.example",
 		}, {
-			"a Service with blanks changes", service(`type: NodePort, clusterIP: "", ports: [{port: 80, nodePort: 0, protocol: ""}]`),
+			"a Service with blanks changes", service(`type: NodePort, clusterIP: "", ports: [{port: 80, nodePort: 0,
+    protocol: ""}]`),
 			service(`type: NodePort, clusterIP: "", ports: [{port: 80, nodePort: 0, protocol: "", targetPort: 81}]`),
 			"spec.ports[port=80,protocol=TCP].targetPort", "{.spec.ports[*].targetPort}", "81",
 		},
@@ -146,32 +156,39 @@ func TestEditsInTheCluster(t *testing.T) {
 			"[{op: remove, path: /spec/template/spec/securityContext/runAsUser}]", "",
 			"securityContext.runAsUser", "{POD.securityContext.runAsUser}", "0",
 		}, {
-			"another amount is a change", app("resources: {limits: {cpu: 2000m}}"), inContainer("resources: {limits: {cpu: 2001m}}"), "",
+			"another amount is a change", app("resources: {limits: {cpu: 2000m}}"),
+			inContainer("resources: {limits: {cpu: 2001m}}"), "",
 			"containers[web].resources.limits.cpu", "{POD.containers[0].resources.limits.cpu}", "2",
 		}, {
-			"a port's number is put back", service("ports: [{port: 80}]"), "[{op: replace, path: /spec/ports/0/port, value: 81}]", "",
+			"a port's number is put back", service("ports: [{port: 80}]"),
+			"[{op: replace, path: /spec/ports/0/port, value: 81}]", "",
 			"spec.ports[port=80,protocol=TCP] spec.ports[port=81,protocol=TCP]", "{.spec.ports[*].port}", "80",
 		}, {
 			"a port that has no name pushes out another", service("ports: [{port: 80}]"),
 			"[{op: replace, path: /spec/ports/0, value: {name: a, port: 81}}]", "",
 			"spec.ports[port=80,protocol=TCP] spec.ports[port=81,protocol=TCP]", "{.spec.ports[*].port}", "80",
 		}, {
-			"a probe's handler is put back", app(httpProbe), inContainer("livenessProbe: {httpGet: null, exec: {command: [a]}}"), "",
+			"a probe's handler is put back", app(httpProbe),
+			inContainer("livenessProbe: {httpGet: null, exec: {command: [a]}}"), "",
 			"containers[web].livenessProbe.exec containers[web].livenessProbe.httpGet",
 			"{POD.containers[0].livenessProbe.httpGet.port}{POD.containers[0].livenessProbe.exec}", "80",
 		}, {
-			"a value gives way to git's valueFrom", app(""), inContainer("env: [{name: A, value: a}, {name: B, value: b}]"), app(fromField),
+			"a value gives way to git's valueFrom", app(""),
+			inContainer("env: [{name: A, value: a}, {name: B, value: b}]"), app(fromField),
 			"containers[web].env[A].value containers[web].env[A].valueFrom", "{POD.containers[0].env[*].value}", "b",
 		}, {
-			"a budget's bound is put back", budget("minAvailable: 1"), "{spec: {minAvailable: null, maxUnavailable: 1}}", "",
+			"a budget's bound is put back", budget("minAvailable: 1"),
+			"{spec: {minAvailable: null, maxUnavailable: 1}}", "",
 			"spec.maxUnavailable spec.minAvailable", "{.spec.minAvailable}{.spec.maxUnavailable}", "1",
 		}, {
-			"a probe goes with the timeout that someone gave it", app(httpProbe), inContainer("livenessProbe: {timeoutSeconds: 9}"), app(""),
+			"a probe goes with the timeout that someone gave it", app(httpProbe),
+			inContainer("livenessProbe: {timeoutSeconds: 9}"), app(""),
 			"containers[web].livenessProbe", "{POD.containers[0].livenessProbe}", "",
 		}, {
 			"a mount goes with git's volume", pod("volumes: [{name: v, emptyDir: {}}]"),
 			inContainer("volumeMounts: [{name: v, mountPath: /v}], workingDir: /w"), pod(""),
-			"containers[web].volumeMounts[/v] volumes", "{POD.containers[0].volumeMounts}{POD.containers[0].workingDir}", "/w",
+			"containers[web].volumeMounts[/v] volumes",
+			"{POD.containers[0].volumeMounts}{POD.containers[0].workingDir}", "/w",
 		}, {
 			"a struct stays for what someone added", pod("securityContext: {runAsUser: 1}"),
 			"{spec: {template: {spec: {securityContext: {fsGroup: 2}}}}}", pod(""),
@@ -187,7 +204,8 @@ func TestEditsInTheCluster(t *testing.T) {
 		}, {
 			"an object moves to another apiVersion", autoscaler("v1", "targetCPUUtilizationPercentage: 50"),
 			"{metadata: {labels: {a: a}}}",
-			autoscaler("v2", "metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1}}}]"),
+			autoscaler("v2", "metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, "+
+				"averageValue: 1}}}]"),
 			"spec.metrics[0].resource", "{.spec.metrics[*].resource.name} {.metadata.labels.a}", "memory a",
 		},
 	} {
@@ -217,9 +235,12 @@ func TestProvedWithoutTheServer(t *testing.T) {
 			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1024Mi}}}}]`, "", ""),
 		"subjects": object("rbac.authorization.k8s.io/v1", "RoleBinding",
 			"roleRef: {kind: Role, name: a}, subjects: [{kind: User, name: a}, {kind: ServiceAccount, name: b}]"),
-		"a network policy": object("networking.k8s.io/v1", "NetworkPolicy", "spec: {podSelector: {}, ingress: [{ports: [{port: 80}]}]}"),
-		"a time":           object("coordination.k8s.io/v1", "Lease", `spec: {renewTime: "2024-01-01T02:00:00.000000+02:00"}`),
-		"an exported object": `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, uid: u, resourceVersion: "7", generation: 3,
+		"a network policy": object("networking.k8s.io/v1", "NetworkPolicy",
+			"spec: {podSelector: {}, ingress: [{ports: [{port: 80}]}]}"),
+		"a time": object("coordination.k8s.io/v1", "Lease",
+			`spec: {renewTime: "2024-01-01T02:00:00.000000+02:00"}`),
+		"an exported object": `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, uid: u, resourceVersion: "7",
+    generation: 3,
 			creationTimestamp: "2020-01-01T00:00:00Z", annotations: {` + lastApplied + `: "{}"}}}`,
 		"a repeated variable": app("env: [{name: A, value: a}, {name: A, value: b}]"),
 		"a large value":       configMap("a: " + strings.Repeat("a", 500_000)),

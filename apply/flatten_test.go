@@ -22,7 +22,8 @@ const container = "{…}"
 func flatten(o manifest.Object, t *schema.Type) flat {
 	o = maps.Clone(o)
 	meta := o.Map("metadata")
-	o["metadata"] = map[string]any{"labels": meta["labels"], "annotations": meta["annotations"], "finalizers": meta["finalizers"]}
+	o["metadata"] = map[string]any{"labels": meta["labels"], "annotations": meta["annotations"],
+		"finalizers": meta["finalizers"]}
 	delete(o, "status")
 	f := flat{}
 	f.add("", withoutNulls(map[string]any(o)), t)

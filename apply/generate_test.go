@@ -31,7 +31,8 @@ var starts = []string{
 	`{apiVersion: v1, kind: ResourceQuota, spec: {hard: {cpu: 1}}}`,
 	`{apiVersion: v1, kind: LimitRange, spec: {limits: [{type: Container}]}}`,
 	`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {podSelector: {}}}`,
-	`{apiVersion: networking.k8s.io/v1, kind: Ingress, spec: {defaultBackend: {service: {name: a, port: {number: 1}}}}}`,
+	`{apiVersion: networking.k8s.io/v1, kind: Ingress, spec: {defaultBackend: {service: {name: a,
+    port: {number: 1}}}}}`,
 	`{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1}}`,
 	`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler,
 	  spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}`,
@@ -43,24 +44,27 @@ var words = map[string][]any{
 	"protocol": {"TCP", "UDP"}, "imagePullPolicy": {"Always", "IfNotPresent"}, "image": {"a:1", "a:2", "b:1"},
 	"mountPath": {"/a", "/b"}, "ip": {"10.0.0.1", "10.0.0.2"}, "fieldPath": {"metadata.name", "metadata.uid"},
 	"operator": {"Exists"}, "effect": {"NoSchedule", "NoExecute"}, "dnsPolicy": {"Default", "ClusterFirst"},
-	"whenUnsatisfiable": {"DoNotSchedule", "ScheduleAnyway"}, "accessModes": {"ReadWriteOnce"}, "scheme": {"HTTP", "HTTPS"},
+	"whenUnsatisfiable": {"DoNotSchedule", "ScheduleAnyway"}, "accessModes": {"ReadWriteOnce"},
+	"scheme":           {"HTTP", "HTTPS"},
 	"successThreshold": {int64(1)}, "sessionAffinity": {"ClientIP", "None"}, "pathType": {"ImplementationSpecific"},
 	"policyTypes": {"Ingress", "Egress"}, "cidr": {"10.0.0.0/8"}, "concurrencyPolicy": {"Allow", "Forbid"},
 	"externalIPs": {"10.1.0.1", "10.1.0.2"}, "externalTrafficPolicy": {"Cluster", "Local"}, "medium": {"Memory"},
 	"loadBalancerSourceRanges": {"10.0.0.0/8"}, "terminationMessagePolicy": {"File", "FallbackToLogsOnError"},
 	"finalizers": {"a.example/a", "a.example/b"}, "schedule": {"@daily", "@hourly"}, "Subject.kind": {"User", "Group"},
 	"podManagementPolicy": {"Parallel", "OrderedReady"}, "internalTrafficPolicy": {"Cluster", "Local"},
-	"DeploymentStrategy.type": {"Recreate", "RollingUpdate"}, "DaemonSetUpdateStrategy.type": {"OnDelete", "RollingUpdate"},
+	"DeploymentStrategy.type":        {"Recreate", "RollingUpdate"},
+	"DaemonSetUpdateStrategy.type":   {"OnDelete", "RollingUpdate"},
 	"StatefulSetUpdateStrategy.type": {"OnDelete", "RollingUpdate"}, "LimitRangeItem.type": {"Container", "Pod"},
 	"SeccompProfile.type": {"RuntimeDefault", "Localhost"}, "ResourceFieldSelector.resource": {"limits.cpu"},
-	"ServiceSpec.type": {"ClusterIP", "NodePort", "LoadBalancer", "ExternalName"}, "RoleRef.kind": {"Role", "ClusterRole"},
+	"ServiceSpec.type": {"ClusterIP", "NodePort", "LoadBalancer", "ExternalName"},
+	"RoleRef.kind":     {"Role", "ClusterRole"},
 }
 
 // favoured are the fields that edits go to most often, since reports are mostly about them.
 var favoured = strings.Fields(`spec template jobTemplate containers initContainers env valueFrom value ports volumes
 	strategy updateStrategy type resources limits livenessProbe httpGet tcpSocket exec hostAliases imagePullSecrets
-	tolerations labels annotations serviceAccountName nodeSelector securityContext emptyDir configMap volumeClaimTemplates
-	hostPort protocol fieldRef secretKeyRef`)
+	tolerations labels annotations serviceAccountName nodeSelector securityContext emptyDir configMap
+	volumeClaimTemplates hostPort protocol fieldRef secretKeyRef`)
 
 // spared are never drawn: the server assigns them, so that no two objects agree on them, or they identify the object.
 var spared = strings.Fields(`apiVersion status selector clusterIP clusterIPs nodePort healthCheckNodePort ipFamilies
@@ -88,7 +92,8 @@ func (g generator) fieldNames(t *schema.Type) []string {
 
 func (g generator) fieldName(t *schema.Type) string {
 	names := g.fieldNames(t)
-	if liked := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !slices.Contains(favoured, name) }); len(liked) > 0 && g.chance(65) {
+	if liked := slices.DeleteFunc(slices.Clone(names),
+		func(name string) bool { return !slices.Contains(favoured, name) }); len(liked) > 0 && g.chance(65) {
 		return pick(g, liked)
 	}
 	return pick(g, names)
@@ -112,7 +117,8 @@ func (g generator) value(t *schema.Type, hint []any, depth int) any {
 		if depth < 2 && g.chance(30) {
 			return g.value(anything, nil, depth+1)
 		}
-		return pick(g, []any{"a", "", int64(1<<53 + 1), 1.5, true, false, []any{"a", int64(1)}, []any{map[string]any{"a": "b"}}})
+		return pick(g, []any{"a", "", int64(1<<53 + 1), 1.5, true, false, []any{"a", int64(1)},
+			[]any{map[string]any{"a": "b"}}})
 	}
 	switch {
 	case t.Kind == schema.List:
@@ -144,8 +150,10 @@ func (g generator) value(t *schema.Type, hint []any, depth int) any {
 		return pick(g, []any{"a", "b", `<é "&">`})
 	}
 	return pick(g, map[schema.Kind][]any{
-		schema.String: texts, schema.Integer: numbers, schema.Number: {1.5, int64(2), 2.0}, schema.Boolean: {true, false},
-		schema.IntOrString: {int64(1), int64(2), "a", "50%"}, schema.Quantity: {int64(1), "1000m", 0.5, "500m", "1.5Gi", "2048Mi"},
+		schema.String: texts, schema.Integer: numbers, schema.Number: {1.5, int64(2), 2.0},
+		schema.Boolean:     {true, false},
+		schema.IntOrString: {int64(1), int64(2), "a", "50%"},
+		schema.Quantity:    {int64(1), "1000m", 0.5, "500m", "1.5Gi", "2048Mi"},
 	}[t.Kind])
 }
 
@@ -220,8 +228,10 @@ func (g generator) definition(depth int) map[string]any {
 	type node = map[string]any
 	scalar := func() node {
 		return pick(g, []node{
-			{"type": "string"}, {"type": "integer"}, {"type": "boolean"}, {"type": "number"}, {"x-kubernetes-int-or-string": true},
-			{"type": "string", "default": "b"}, {"type": "boolean", "default": true}, {"type": "string", "nullable": true},
+			{"type": "string"}, {"type": "integer"}, {"type": "boolean"}, {"type": "number"},
+			{"x-kubernetes-int-or-string": true},
+			{"type": "string", "default": "b"}, {"type": "boolean", "default": true},
+			{"type": "string", "nullable": true},
 		})
 	}
 	inner := func(extra node) node {

@@ -33,7 +33,8 @@ type recorder struct {
 }
 
 func (r *recorder) RoundTrip(request *http.Request) (*http.Response, error) {
-	word := map[string]string{"GET": "get", "PATCH": "apply", "PUT": "update", "POST": "create", "DELETE": "delete"}[request.Method]
+	word := map[string]string{"GET": "get", "PATCH": "apply", "PUT": "update", "POST": "create",
+		"DELETE": "delete"}[request.Method]
 	if request.URL.Query().Has("dryRun") {
 		word = "dry-" + word
 	}

@@ -96,7 +96,8 @@ func TestChangesSayWhoAndAdditionsAreListed(t *testing.T) {
 	s.RemoveAdded = true
 	s.wantChanges(added)
 	s.sync()
-	s.wantLive("{.metadata.labels}{POD.containers[0].env}{.spec.minReadySeconds} {.spec.template.metadata.annotations.*}", "3 now")
+	s.wantLive("{.metadata.labels}{POD.containers[0].env}{.spec.minReadySeconds}", "3")
+	s.wantLive("{.spec.template.metadata.annotations.*}", "now")
 }
 
 func TestIgnoreRules(t *testing.T) {
@@ -104,7 +105,8 @@ func TestIgnoreRules(t *testing.T) {
 	for _, origin := range origins[:2] {
 		t.Run(origin[1], func(t *testing.T) {
 			git := func(limit int) string {
-				return workloadOf("Deployment", fmt.Sprint("replicas: 1, minReadySeconds: 1, revisionHistoryLimit: ", limit),
+				return workloadOf("Deployment",
+					fmt.Sprint("replicas: 1, minReadySeconds: 1, revisionHistoryLimit: ", limit),
 					"tolerations: [{key: ours, operator: Exists}]", "")
 			}
 			s := newScene(t).commit(git(3))
@@ -183,7 +185,8 @@ func TestAnAggregatedRoleKeepsItsRules(t *testing.T) {
 		"rules: [], aggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: NS}}]}"))
 	s.sync()
 	s.cluster.Apply(t, "", fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole,
-  metadata: {name: part-%[1]s, labels: {part-of: %[1]s}}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`, s.namespace))
+  metadata: {name: part-%[1]s, labels: {part-of: %[1]s}}, rules: [{apiGroups: [""], resources: [pods],
+    verbs: [get]}]}`, s.namespace))
 	testenv.Eventually(t, func() error { return unless(len(s.live().List("rules")) == 1, "no rules yet") })
 	s.wantChanges("")
 }
@@ -191,9 +194,11 @@ func TestAnAggregatedRoleKeepsItsRules(t *testing.T) {
 func TestAControllersSpellingIsNoChange(t *testing.T) {
 	s := newScene(t)
 	s.define(freeForm)
-	git := `every: 90m, since: "2024-01-01T02:00:00+02:00", limits: {cpu: 0.5}, steps: [{pause: 60s}], version: "1.0", big: 9007199254740993`
+	git := `every: 90m, since: "2024-01-01T02:00:00+02:00", limits: {cpu: 0.5}, steps: [{pause: 60s}],
+    version: "1.0", big: 9007199254740993`
 	s.commit(widget(git)).sync()
-	s.edit("operator", `{spec: {every: 1h30m0s, since: "2024-01-01T00:00:00Z", limits: {cpu: 500m}, steps: [{pause: 1m0s}]}}`)
+	s.edit("operator", `{spec: {every: 1h30m0s, since: "2024-01-01T00:00:00Z", limits: {cpu: 500m},
+    steps: [{pause: 1m0s}]}}`)
 	s.wantChanges("")
 	s.edit("operator", `{spec: {every: 1h0m0s, version: "1", big: 9007199254740992}}`)
 	s.wantChanges("spec.big spec.every spec.version")
@@ -222,7 +227,8 @@ func TestARuleOnTheWholeObjectMakesItImmutable(t *testing.T) {
 
 func TestBlanksInACRDsDefaultsAreKept(t *testing.T) {
 	s := newScene(t)
-	s.commit(s.definition(`{type: object, x-kubernetes-preserve-unknown-fields: true, default: {nodePort: 0, caBundle: ""}}`))
+	s.commit(s.definition(`{type: object, x-kubernetes-preserve-unknown-fields: true, default: {nodePort: 0,
+    caBundle: ""}}`))
 	s.sync()
 	s.wantLive("{.spec.versions[0].schema.openAPIV3Schema.properties.spec.default}", `{"caBundle":"","nodePort":0}`)
 }
@@ -240,7 +246,8 @@ func TestAVersionThatWasRemoved(t *testing.T) {
 	s.define(freeForm, "v1beta1")
 	s.commit(widget("size: 1")).sync()
 	o := s.git.Object
-	s.cluster.Patch(t, s.namespace+".example/v1beta1", "Widget", s.namespace, o.Name(), "operator", `{"metadata": {"labels": {"a": "a"}}}`)
+	s.cluster.Patch(t, s.namespace+".example/v1beta1", "Widget", s.namespace, o.Name(), "operator",
+		`{"metadata": {"labels": {"a": "a"}}}`)
 	s.define(freeForm)
 	testenv.Eventually(t, func() error {
 		_, err := s.client.Do(t.Context(), kube.Request{Path: "/apis/" + s.namespace + ".example/v1beta1"})
@@ -253,7 +260,8 @@ func TestAVersionThatWasRemoved(t *testing.T) {
 }
 
 func TestAFieldThatTheCRDGainsLater(t *testing.T) {
-	const narrow, wide = "{type: object, properties: {a: {type: string}}}", "{type: object, properties: {a: {type: string}, b: {type: string}}}"
+	const narrow, wide = "{type: object, properties: {a: {type: string}}}", "{type: object, " +
+		"properties: {a: {type: string}, b: {type: string}}}"
 	s := newScene(t)
 	s.define(narrow)
 	s.commit(widget("a: a"))
@@ -274,12 +282,14 @@ func TestAFieldThatTheCRDGainsLater(t *testing.T) {
 
 func TestPreviewShowsOnlyTheChanges(t *testing.T) {
 	s := newScene(t).commit(app("env: [{name: A, value: a}, {name: B, value: b}]"))
-	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Mutating: true, Resources: []string{"deployments"}, Admit: inject})
+	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Mutating: true, Resources: []string{"deployments"},
+		Admit: inject})
 	s.sync()
 	s.commit(app("env: [{name: C, value: c}, {name: A, value: b}]"))
 	live := s.live()
 	want := live.Clone()
-	want.Maps("spec", "template", "spec", "containers")[1]["env"] = s.git.Object.Maps("spec", "template", "spec", "containers")[0]["env"]
+	want.Maps("spec", "template", "spec", "containers")[1]["env"] = s.git.Object.Maps("spec", "template", "spec",
+		"containers")[0]["env"]
 	if got := s.applier.Preview(t.Context(), s.target(), live); text(got) != text(want) {
 		t.Errorf("got %s\nwant %s", text(got), text(want))
 	}

@@ -1,7 +1,6 @@
 package apply_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -31,7 +30,12 @@ var (
 
 const casesPerSeed = 10
 
-// TestProperties follows objects through edits in git and in the cluster. A case is one such edit and a sync, and holds:
+const randomCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: k%[1]ds.property.example},
+  spec: {group: property.example, scope: Namespaced, names: {kind: K%[1]d, plural: k%[1]ds}, versions: [
+    {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: %[2]s}}}}]}}`
+
+// TestProperties follows objects through edits in git and in the cluster. A case is an edit and a sync. It holds:
 //
 //   - after a sync the diff is empty, and a second sync writes nothing;
 //   - the diff is empty only where git's fields already are as the server would store them;
@@ -44,11 +48,8 @@ func TestProperties(t *testing.T) {
 	cluster := testenv.Start(t, testenv.Options{NoControllers: true})
 	w := world{cluster: cluster, catalog: schema.NewCatalog(cluster.Client), starts: slices.Clone(starts)}
 	for i := range 5 {
-		cluster.Apply(t, "", fmt.Sprintf(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-			"metadata": {"name": "k%[1]ds.property.example"}, "spec": {"group": "property.example", "scope": "Namespaced",
-			"names": {"kind": "K%[1]d", "plural": "k%[1]ds"}, "versions": [{"name": "v1", "served": true, "storage": true,
-			"schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": %[2]s}}}}]}}`,
-			i, text(generator{rand.New(rand.NewPCG(uint64(i), 0))}.definition(0))))
+		spec := generator{rand.New(rand.NewPCG(uint64(i), 0))}.definition(0)
+		cluster.Apply(t, "", fmt.Sprintf(randomCRD, i, text(spec)))
 		w.starts = append(w.starts, fmt.Sprintf(`{apiVersion: property.example/v1, kind: K%d, spec: {}}`, i))
 	}
 	w.plain, w.mutated = cluster.Namespace(t), cluster.Namespace(t)
@@ -92,7 +93,7 @@ func inject(o manifest.Object) error {
 		"containers":  {"name": "proxy", "image": "mirror.example/proxy:1"},
 		"tolerations": {"key": "proxy", "operator": "Exists"},
 	} {
-		if !slices.ContainsFunc(pod.Maps(list), func(m manifest.Object) bool { return m["name"] == "proxy" || m["key"] == "proxy" }) {
+		if !strings.Contains(text(pod[list]), `"proxy"`) {
 			pod[list] = append([]any{item}, pod.List(list)...)
 		}
 	}
@@ -127,8 +128,10 @@ type story struct {
 }
 
 func (s *story) run(t *testing.T, seed int) error {
-	s.generator, s.applier, s.theirs = generator{rand.New(rand.NewPCG(uint64(seed), 1))}, patient(s.client, s.catalog), flat{}
-	s.git = decode(t, strings.Replace(pick(s.generator, s.starts), "{", fmt.Sprintf("{metadata: {name: o%d}, ", seed), 1)).Object
+	s.generator = generator{rand.New(rand.NewPCG(uint64(seed), 1))}
+	s.applier, s.theirs = patient(s.client, s.catalog), flat{}
+	named := fmt.Sprintf("{metadata: {name: o%d}, ", seed)
+	s.git = decode(t, strings.Replace(pick(s.generator, s.starts), "{", named, 1)).Object
 	s.git.Set(pick(s.generator, []string{s.plain, s.plain, s.plain, s.mutated}), "metadata", "namespace")
 	s.resource, s.kind = must(s.client.Resource(s.ctx, s.git.GVK())), must(s.catalog.Type(s.ctx, s.git.GVK()))
 	if !s.commit(s.git) {
@@ -181,7 +184,8 @@ func (s *story) editGit() {
 func (s *story) adopt() (err error) {
 	o := manifest.Object(withoutNulls(map[string]any(s.git)).(map[string]any))
 	how := pick(s.generator, []string{
-		"", "", apply.Manager + " client-side", apply.Manager + " client-side", apply.Manager + " create", "helm create",
+		"", "", apply.Manager + " client-side", apply.Manager + " client-side", apply.Manager + " create",
+		"helm create",
 		"kubectl-client-side-apply client-side", "helm server-side",
 	})
 	manager, verb, _ := strings.Cut(how, " ")
@@ -214,7 +218,12 @@ func (s *story) meddle() bool {
 		now := flatten(stored, s.kind)
 		maps.DeleteFunc(s.theirs, func(path, value string) bool { return now[path] != value })
 		for path, value := range now {
-			if value != was[path] && !isPosition(path) {
+			// Whoever repeats an item's key becomes the owner of the first item too.
+			twin := path
+			if at := strings.LastIndex(path, "#1]"); at >= 0 {
+				twin = path[:at] + "#2]"
+			}
+			if (value != was[path] || was[twin] != now[twin]) && !isPosition(path) {
 				s.theirs[path] = value
 			}
 		}
@@ -257,10 +266,13 @@ func (s *story) sync() error {
 	if text(s.git)+text(s.live) != unchanged {
 		return errors.New("the caller's objects were changed")
 	}
-	if s.live = result.Object; result.Action == apply.Recreated {
+	s.live = result.Object
+	stayed := maps.Equal(s.visible(s.before), s.visible(s.live))
+	if result.Action == apply.Recreated {
 		clear(s.theirs)
-	} else if s.before != nil && verdict.InSync() != maps.Equal(visible(flatten(s.before, s.kind)), visible(flatten(s.live, s.kind))) {
-		return fmt.Errorf("the changes were %v, but the sync says %s and the object disagrees. %s", verdict.Changes, result.Action, verdict.Warning)
+	} else if s.before != nil && verdict.InSync() != stayed {
+		return fmt.Errorf("the changes were %v, but the sync says %s and the object disagrees. %s", verdict.Changes,
+			result.Action, verdict.Warning)
 	}
 	if err := errors.Join(s.agrees(s.live), s.keptTheirs(), s.settled(target)); err != nil {
 		return fmt.Errorf("after the changes %v: %w", verdict.Changes, err)
@@ -272,106 +284,13 @@ func (s *story) sync() error {
 }
 
 // visible leaves out the map that only the last-applied annotation may have kept in being.
-func visible(f flat) flat {
+func (s *story) visible(o manifest.Object) flat {
+	if o == nil {
+		return nil
+	}
+	f := flatten(o, s.kind)
 	delete(f, "/metadata/annotations")
 	return f
-}
-
-// agrees checks that git's fields are as the server would store them, and that those which left git are gone.
-func (s *story) agrees(o manifest.Object) error {
-	live := flatten(o, s.kind)
-	for _, path := range s.set.paths() {
-		switch {
-		case isPosition(path):
-			for other := range s.set {
-				if isPosition(other) && parentOf(other) == parentOf(path) && s.ideal[other] != "" && s.ideal[path] != "" &&
-					(s.ideal[path] < s.ideal[other]) != (live[path] < live[other]) {
-					return fmt.Errorf("%s and %s are in the wrong order", path, other)
-				}
-			}
-		case s.set[path] == container && (s.ideal[path] == "" || live[path] == container):
-		case live[path] != s.ideal[path] && (len(s.theirs) == 0 || live[path] != s.set[path] && !s.isDefault(o, path)):
-			return fmt.Errorf("%s is %q, and should be %q", path, live[path], s.ideal[path])
-		}
-	}
-	for _, path := range s.wasSet.paths() {
-		if s.set[path] != "" || live[path] == "" || live[path] == s.ideal[path] || isPosition(path) || s.theirs.hasUnder(path) {
-			continue
-		}
-		// What other managers have set may call for a default that git's object alone does not.
-		if len(s.theirs) > 0 && !strings.Contains(path, "/serviceAccount") && s.isDefault(o, path) {
-			continue
-		}
-		// Finalizers that came by an update of ours cannot be told from those that Argo CD's controller puts there.
-		if strings.HasPrefix(path, "/metadata/finalizers") && slices.ContainsFunc(o.Maps("metadata", "managedFields"),
-			func(e manifest.Object) bool {
-				return e["manager"] == apply.Manager && e["operation"] == "Update" && e.Get("fieldsV1", "f:metadata", "f:finalizers") != nil
-			}) {
-			continue
-		}
-		// The server records no owner for an empty keyed list, so it stays. So may an empty map of annotations.
-		if path != "/metadata/annotations" && !live.hasEmptyList(path) {
-			return fmt.Errorf("%s has left git, and is still %s", path, live[path])
-		}
-	}
-	return nil
-}
-
-// isDefault reports whether the server would put a value back if it were taken out.
-func (s *story) isDefault(o manifest.Object, path string) bool {
-	if flatten(o, s.kind)[path] == "" {
-		return false
-	}
-	segments := strings.Split(path, "/")[1:]
-	without := graft(map[string]any(o.Clone()), map[string]any(o), s.kind, segments, true)
-	stored, err := s.client.Update(s.ctx, s.resource, without.(map[string]any), kube.WriteOptions{DryRun: true})
-	return err == nil && flatten(stored, s.kind)[path] == flatten(o, s.kind)[path]
-}
-
-// keptTheirs checks that what others wrote is still there, unless git has a say in it or the server would not have it.
-func (s *story) keptTheirs() error {
-	live := flatten(s.live, s.kind)
-	for _, path := range s.theirs.paths() {
-		value := s.theirs[path]
-		if live[path] == value && s.set[path] == "" {
-			continue
-		}
-		delete(s.theirs, path)
-		if live[path] == value || value == container || value == "" || s.gitDecides(path) {
-			continue
-		}
-		restored := graft(map[string]any(s.live.Clone()), map[string]any(s.before), s.kind, strings.Split(path, "/")[1:], false)
-		stored, err := s.client.Update(s.ctx, s.resource, restored.(map[string]any), kube.WriteOptions{DryRun: true})
-		if err == nil && flatten(stored, s.kind)[path] == value {
-			return fmt.Errorf("%s was %s by another manager, and is now %q", path, value, live[path])
-		}
-	}
-	return nil
-}
-
-// gitDecides reports whether a path is git's, lies in a value that git sets whole, or in an item that has left git.
-// Items that share a key with one of git's are replaced whole.
-func (s *story) gitDecides(path string) bool {
-	before := flatten(s.before, s.kind)
-	// The server would keep a DaemonSet's rollingUpdate beside another type. It goes with its type all the same.
-	strategy, _, selected := strings.Cut(path, "/rollingUpdate/")
-	last, _ := manifest.FromJSON([]byte(cmp.Or(s.before.Annotation(lastApplied), "{}")))
-	// A Service's node ports go with its type.
-	if strings.HasSuffix(strings.ToLower(path), "nodeport") && s.ideal["/spec/type"] != before["/spec/type"] {
-		return true
-	}
-	if s.set[path] != "" || flatten(last, s.kind)[path] == before[path] || selected && s.ideal[strategy+"/type"] != before[strategy+"/type"] {
-		return true
-	}
-	for ; path != ""; path = parentOf(path) {
-		item, _, isItem := strings.Cut(path[len(parentOf(path)):], "#")
-		first, second := parentOf(path)+item+"#1]", parentOf(path)+item+"#2]"
-		if s.set[path] != "" && (s.set[path] != container || s.ideal[path] == "") || isItem && (s.wasSet[first] != "" && s.set[path] == "" ||
-			s.set[first] != "" && (s.set[second] != "" || before[second] != "")) {
-			return true
-		}
-	}
-	return false
 }
 
 // settled checks that there is nothing left to do, for the Applier that wrote and for one that remembers nothing.

@@ -222,7 +222,8 @@ func (s *scene) definition(spec string, versions ...string) string {
 			", schema: {openAPIV3Schema: {type: object, properties: {spec: "+spec+"}}}}")
 	}
 	return strings.ReplaceAll(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
-  metadata: {name: widgets.NS.example}, spec: {group: NS.example, scope: Namespaced, names: {kind: Widget, plural: widgets},
+  metadata: {name: widgets.NS.example}, spec: {group: NS.example, scope: Namespaced, names: {kind: Widget,
+    plural: widgets},
   versions: [`+strings.Join(served, ", ")+`]}}`, "NS", s.namespace)
 }
 

@@ -17,7 +17,8 @@ import (
 
 func TestRequestBudget(t *testing.T) {
 	s := newScene(t).commit(app(""))
-	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Mutating: true, Resources: []string{"deployments"}, Admit: inject})
+	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Mutating: true, Resources: []string{"deployments"},
+		Admit: inject})
 	if !s.compare().Missing || s.sync() != apply.Created {
 		t.Fatal("a new object should be missing, and then created")
 	}
@@ -83,7 +84,8 @@ func TestAGeneratedName(t *testing.T) {
 }
 
 func TestReplaceDropsWhatOthersAdded(t *testing.T) {
-	s := newScene(t).commit(object("v1", "PersistentVolumeClaim", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"))
+	s := newScene(t).commit(object("v1", "PersistentVolumeClaim",
+		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"))
 	s.Replace = true
 	s.sync()
 	s.edit("binder", "{metadata: {labels: {a: a}, finalizers: [a.example/a]}, spec: {volumeName: disk}}")
@@ -95,20 +97,23 @@ func TestReplaceDropsWhatOthersAdded(t *testing.T) {
 }
 
 func job(image string) string {
-	return object("batch/v1", "Job", "spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: "+image+"}]}}}")
+	return object("batch/v1", "Job", "spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, "+
+		"image: "+image+"}]}}}")
 }
 
 func TestImmutableFields(t *testing.T) {
 	t.Parallel()
 	claims := func(size string) string {
-		return workloadOf("StatefulSet", "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], "+
+		return workloadOf("StatefulSet", "volumeClaimTemplates: [{metadata: {name: data}, "+
+			"spec: {accessModes: [ReadWriteOnce], "+
 			"resources: {requests: {storage: "+size+"}}}}]", "", "")
 	}
 	for _, tc := range []struct{ name, first, second, field, says string }{
 		{"a Job's template", job("a"), job("b"), "spec.template", "containers[a].image"},
 		{"a selector", app(""), strings.ReplaceAll(app(""), "app: web", "app: other"), "spec.selector", "app.yaml:4"},
 		{"claim templates", claims("1Gi"), claims("2Gi"), "spec", "volumeClaimTemplates"},
-		{"a ConfigMap", object("v1", "ConfigMap", "immutable: true, data: {a: a}"), object("v1", "ConfigMap", "immutable: true, data: {a: b}"), "data", ""},
+		{"a ConfigMap", object("v1", "ConfigMap", "immutable: true, data: {a: a}"),
+			object("v1", "ConfigMap", "immutable: true, data: {a: b}"), "data", ""},
 		{"a Secret's type", object("v1", "Secret", "type: a"), object("v1", "Secret", "type: b"), "type", ""},
 		{"a cluster IP", service(onePort), service("clusterIP: None, " + onePort), "spec.clusterIPs[0]", ""},
 		{"a rule of a CRD", widget("size: 2"), widget("size: 1"), "spec.size", ""},
@@ -116,11 +121,13 @@ func TestImmutableFields(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			s := newScene(t)
 			if strings.Contains(tc.first, "Widget") {
-				s.define(`{type: object, properties: {size: {type: integer, x-kubernetes-validations: [{rule: self >= oldSelf, message: only grows}]}}}`)
+				s.define(`{type: object, properties: {size: {type: integer,
+    x-kubernetes-validations: [{rule: self >= oldSelf, message: only grows}]}}}`)
 			}
 			s.commit(tc.first).sync()
 			uid := s.live().String("metadata", "uid")
-			if v := s.commit(tc.second).compare(); v.InSync() || len(v.Immutable) != 1 || !strings.HasPrefix(v.Immutable[0].String(), tc.field) {
+			if v := s.commit(tc.second).compare(); v.InSync() || len(v.Immutable) != 1 ||
+				!strings.HasPrefix(v.Immutable[0].String(), tc.field) {
 				t.Fatalf("the verdict is %+v", v)
 			}
 			s.wantError(s.check(), "app.yaml:", tc.field, "immutable", tc.says, "Force=true")
@@ -176,9 +183,10 @@ func TestRecreatingLosesNothing(t *testing.T) {
 	s.wantLive("{.metadata.uid}", uid)
 
 	// A policy that passes the dry runs, and then refuses the new object.
-	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Resources: []string{"configmaps"}, Admit: func(o manifest.Object) error {
-		return unless(o.String("data", "a") != "b" || s.live() != nil, "too late")
-	}})
+	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Resources: []string{"configmaps"},
+		Admit: func(o manifest.Object) error {
+			return unless(o.String("data", "a") != "b" || s.live() != nil, "too late")
+		}})
 	_, err = s.commit(configMap("a: b")).write()
 	s.wantError(err, "put back", "too late")
 	s.wantLive("{.data.a}", "a")
@@ -192,7 +200,9 @@ func TestRecreatingWaitsForFinalizers(t *testing.T) {
 	s.commit(configMap("a: b"))
 	done, live := make(chan error), s.live()
 	go func() { _, err := s.applier.Write(t.Context(), s.target(), live); done <- err }()
-	testenv.Eventually(t, func() error { return unless(s.live().String("metadata", "deletionTimestamp") != "", "not deleted yet") })
+	testenv.Eventually(t, func() error {
+		return unless(s.live().String("metadata", "deletionTimestamp") != "", "not deleted yet")
+	})
 	s.edit("guard", "{metadata: {finalizers: null}}")
 	if err := <-done; err != nil {
 		t.Fatal(err)
@@ -233,7 +243,8 @@ func TestFaultsFailOnlyAWrite(t *testing.T) {
 
 func TestARefusalNamesGitsLine(t *testing.T) {
 	s := newScene(t).commit(app(""))
-	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Mutating: true, Resources: []string{"deployments"}, Admit: inject})
+	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Mutating: true, Resources: []string{"deployments"},
+		Admit: inject})
 	s.sync()
 	s.commit(app("\n      ports: [{containerPort: 70000}]"))
 	const want = "app.yaml:7: Deployment web: spec.template.spec.containers[web].ports["
@@ -256,12 +267,15 @@ func TestSecretValuesStayOutOfErrors(t *testing.T) {
 	secret := func(fields string) string { return object("v1", "Secret", fields) }
 	s := newScene(t).commit(secret("stringData: {a: old-otter}"))
 	s.createAs(apply.Manager, "client-side")
-	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Resources: []string{"secrets"}, Admit: func(o manifest.Object) error {
-		return fmt.Errorf("refused %v, that is new-heron, after old-otter", o["data"])
-	}})
+	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Resources: []string{"secrets"},
+		Admit: func(o manifest.Object) error {
+			return fmt.Errorf("refused %v, that is new-heron, after old-otter", o["data"])
+		}})
 	for _, fields := range []string{
-		"stringData: {a: new-heron}", "stringData: {a: new-heron, b: 7351904}", "data: {a: new-heron}", "stringData: [a: new-heron]",
-		"stringdata: {a: new-heron}", "type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: new-heron}",
+		"stringData: {a: new-heron}", "stringData: {a: new-heron, b: 7351904}", "data: {a: new-heron}",
+		"stringData: [a: new-heron]",
+		"stringdata: {a: new-heron}", "type: kubernetes.io/dockerconfigjson, " +
+			"stringData: {.dockerconfigjson: new-heron}",
 	} {
 		s.commit(secret(fields))
 		verdict, checked := s.compare(), s.check()
@@ -281,7 +295,8 @@ func TestSecretValuesStayOutOfErrors(t *testing.T) {
 
 func TestAWebhookThatRefusesDryRuns(t *testing.T) {
 	s := newScene(t).commit(configMap("a: a, b: b"))
-	s.cluster.Webhook(t, s.namespace, testenv.Webhook{NoDryRun: true, Admit: func(manifest.Object) error { return nil }})
+	s.cluster.Webhook(t, s.namespace, testenv.Webhook{NoDryRun: true,
+		Admit: func(manifest.Object) error { return nil }})
 	s.sync()
 	if v := s.commit(configMap("a: b")).wantChanges("data.a data.b"); !strings.Contains(v.Warning, "dry run") {
 		t.Errorf("the warning is %q", v.Warning)
@@ -296,13 +311,14 @@ func TestAWebhookThatHangs(t *testing.T) {
 	s.commit(service(onePort)).sync()
 	var calls atomic.Int32
 	release := make(chan struct{})
-	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Resources: []string{"configmaps"}, Admit: func(o manifest.Object) error {
-		if o.String("data", "a") != "" {
-			calls.Add(1)
-			<-release
-		}
-		return nil
-	}})
+	s.cluster.Webhook(t, s.namespace, testenv.Webhook{Resources: []string{"configmaps"},
+		Admit: func(o manifest.Object) error {
+			if o.String("data", "a") != "" {
+				calls.Add(1)
+				<-release
+			}
+			return nil
+		}})
 	defer close(release)
 	limit := s.applier.DryRunLimit
 	s.applier.DryRunLimit = 300 * time.Millisecond

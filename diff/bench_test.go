@@ -33,7 +33,8 @@ func deploymentType() *schema.Type {
 				"resources":    object(fields{"limits": amounts, "requests": amounts}),
 				"env":          keyed(fields{"name": text, "value": text}, "name"),
 				"volumeMounts": keyed(fields{"mountPath": text}, "mountPath"),
-				"ports":        keyed(fields{"protocol": {Kind: schema.String, Default: "TCP"}}, "containerPort", "protocol"),
+				"ports": keyed(fields{"protocol": {Kind: schema.String, Default: "TCP"}}, "containerPort",
+					"protocol"),
 			}, "name"),
 		})}),
 	})})
@@ -42,20 +43,26 @@ func deploymentType() *schema.Type {
 // typicalDeployment returns a manifest as a chart renders it, and the live object with defaults, status and owners.
 func typicalDeployment(t testing.TB) (git, live manifest.Object) {
 	t.Helper()
-	const labels = "{app.kubernetes.io/name: web, app.kubernetes.io/instance: shop, app.kubernetes.io/version: v1, tier: front}"
+	const labels = "{app.kubernetes.io/name: web, app.kubernetes.io/instance: shop, app.kubernetes.io/version: v1, " +
+		"tier: front}"
 	git = object(t, `apiVersion: apps/v1, kind: Deployment,
-  metadata: {name: web, namespace: shop, labels: `+labels+`, annotations: {argocd.argoproj.io/tracking-id: "shop:apps/Deployment:shop/web"}},
-  spec: {replicas: 2, selector: {matchLabels: {app.kubernetes.io/name: web}}, template: {metadata: {labels: `+labels+`}, spec: {
+  metadata: {name: web, namespace: shop, labels: `+labels+`,
+    annotations: {argocd.argoproj.io/tracking-id: "shop:apps/Deployment:shop/web"}},
+  spec: {replicas: 2, selector: {matchLabels: {app.kubernetes.io/name: web}},
+    template: {metadata: {labels: `+labels+`}, spec: {
     serviceAccountName: web, securityContext: {runAsNonRoot: true}, volumes: [{name: config, configMap: {name: web}}],
     containers: [{name: web, image: "shop.example/web:1.2.3", args: [--listen, ":8080"],
       ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 9090}],
-      env: [{name: MODE, value: live}, {name: LOG, value: info}, {name: REGION, value: east}, {name: CACHE, value: "64"}],
-      resources: {requests: {cpu: 0.25, memory: 128Mi}, limits: {memory: 256Mi}}, volumeMounts: [{name: config, mountPath: /etc/web}],
+      env: [{name: MODE, value: live}, {name: LOG, value: info}, {name: REGION, value: east}, {name: CACHE,
+    value: "64"}],
+      resources: {requests: {cpu: 0.25, memory: 128Mi}, limits: {memory: 256Mi}}, volumeMounts: [{name: config,
+    mountPath: /etc/web}],
       livenessProbe: {httpGet: {path: /live, port: http}}, readinessProbe: {httpGet: {path: /ready, port: http}}}]}}}`)
 	live = git.Clone()
 	live.Set("1", "metadata", "annotations", "deployment.kubernetes.io/revision")
 	for name, value := range object(t, `uid: u, resourceVersion: "7", generation: 1, creationTimestamp: now,
-  managedFields: [{manager: kube-controller-manager, subresource: status, fieldsV1: {"f:status": {"f:replicas": {}}}}]`) {
+  managedFields: [{manager: kube-controller-manager, subresource: status,
+    fieldsV1: {"f:status": {"f:replicas": {}}}}]`) {
 		if name != "apiVersion" && name != "kind" && name != "metadata" {
 			live.Set(value, "metadata", name)
 		}
@@ -65,7 +72,8 @@ func typicalDeployment(t testing.TB) (git, live manifest.Object) {
 	pod := live.Map("spec", "template", "spec")
 	pod["dnsPolicy"], pod["restartPolicy"], pod["schedulerName"] = "ClusterFirst", "Always", "default-scheduler"
 	c := pod.Maps("containers")[0]
-	c["imagePullPolicy"], c["terminationMessagePath"], c["terminationMessagePolicy"] = "IfNotPresent", "/dev/termination-log", "File"
+	c["imagePullPolicy"] = "IfNotPresent"
+	c["terminationMessagePath"], c["terminationMessagePolicy"] = "/dev/termination-log", "File"
 	c.Set("250m", "resources", "requests", "cpu")
 	for _, port := range c.Maps("ports") {
 		port["protocol"] = "TCP"
@@ -127,10 +135,12 @@ func BenchmarkLargeCRD(b *testing.B) {
 	for _, kilobytes := range []int{100, 1000} {
 		properties := map[string]any{}
 		for i := range kilobytes * 10 {
-			properties[fmt.Sprint("field", i)] = map[string]any{"type": "string", "description": fmt.Sprintf("%054d", i)}
+			properties[fmt.Sprint("field", i)] = map[string]any{"type": "string",
+				"description": fmt.Sprintf("%054d", i)}
 		}
 		git := object(b, "spec: {versions: [{name: v1}]}")
 		git.Maps("spec", "versions")[0].Set(properties, "schema", "openAPIV3Schema", "properties")
-		b.Run(fmt.Sprint(len(text(git))/1000, "kB"), func(b *testing.B) { benchmarkProof(b, git, applied(git, git, nil), nil) })
+		b.Run(fmt.Sprint(len(text(git))/1000, "kB"),
+			func(b *testing.B) { benchmarkProof(b, git, applied(git, git, nil), nil) })
 	}
 }

@@ -15,7 +15,8 @@ import (
 // object reads a Widget from the YAML of its fields.
 func object(t testing.TB, fields string) manifest.Object {
 	t.Helper()
-	manifests, err := manifest.Decode("test.yaml", []byte("{apiVersion: a.example/v1, kind: Widget, metadata: {name: w}, "+fields+"}"))
+	manifests, err := manifest.Decode("test.yaml",
+		[]byte("{apiVersion: a.example/v1, kind: Widget, metadata: {name: w}, "+fields+"}"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +47,8 @@ func widgetType(t testing.TB) *schema.Type {
 func applied(git, live manifest.Object, t *schema.Type) manifest.Object {
 	record := diff.Compare(git, git, diff.Options{Type: t}).Update(func(string) bool { return true })
 	live = live.Clone()
-	live.Set(append(live.List("metadata", "managedFields"), record.List("metadata", "managedFields")...), "metadata", "managedFields")
+	live.Set(append(live.List("metadata", "managedFields"), record.List("metadata", "managedFields")...),
+		"metadata", "managedFields")
 	return live
 }
 
@@ -54,22 +56,27 @@ func TestCompare(t *testing.T) {
 	kind := widgetType(t)
 	for _, tc := range []struct{ name, was, live, git, want string }{
 		{"numbers go by value", "", "a: 1, b: 0.5", "a: 1.0, b: 5e-1", ""},
-		{"integers keep 64 bits", "", "a: 9007199254740992", "a: 9007199254740993", "spec.a: 9007199254740993 in git, 9007199254740992 in the cluster"},
+		{"integers keep 64 bits", "", "a: 9007199254740992", "a: 9007199254740993",
+			"spec.a: 9007199254740993 in git, 9007199254740992 in the cluster"},
 		{"a string is no number", "", "a: 1", `a: "1"`, `spec.a: "1" in git, 1 in the cluster`},
 		{"null is unset", "", "a: 1, b: null", "a: null", ""},
 		{"a key's default", "", "ports: [{port: 1, protocol: TCP}]", "ports: [{port: 1}]", ""},
 		{"others' items stay", "", "tags: [x, a, z], env: [{name: X}, {name: A}]", "tags: [a], env: [{name: A}]", ""},
-		{"an atomic map is git's alone", "", "selector: {a: a, b: b}", "selector: {a: a}", `spec.selector.b: not in git, "b" in the cluster`},
+		{"an atomic map is git's alone", "", "selector: {a: a, b: b}", "selector: {a: a}",
+			`spec.selector.b: not in git, "b" in the cluster`},
 		{"a list without keys is too", "", "a: [1, 2]", "a: [1]", "spec.a: [1] in git, [1,2] in the cluster"},
 		{"a field leaves git", "a: 1", "a: 1, b: 2", "", "spec.a: not in git, 1 in the cluster"},
 		{"an odd key leaves git", `env: [{name: '<"é">'}]`, `env: [{name: '<"é">'}, {name: X}]`, "",
 			`spec.env[<"é">]: not in git, {"name":"<\"é\">"} in the cluster`},
-		{"a member leaves a set", "tags: [a, b]", "tags: [a, b, x]", "tags: [a]", `spec.tags[b]: not in git, "b" in the cluster`},
+		{"a member leaves a set", "tags: [a, b]", "tags: [a, b, x]", "tags: [a]",
+			`spec.tags[b]: not in git, "b" in the cluster`},
 		{"order", "", "env: [{name: A}, {name: X}, {name: B}]", "env: [{name: B}, {name: A}]",
 			`spec.env: in the order ["B","A"] in git, ["A","B"] in the cluster`},
-		{"repeats go by turn", "", "env: [{name: A, value: a}, {name: A, value: b}]", "env: [{name: A, value: a}, {name: A, value: c}]",
+		{"repeats go by turn", "", "env: [{name: A, value: a}, {name: A, value: b}]",
+			"env: [{name: A, value: a}, {name: A, value: c}]",
 			`spec.env[A#2].value: "c" in git, "b" in the cluster`},
-		{"a long value is cut", "", "", "a: " + strings.Repeat("é", 99), `spec.a: "` + strings.Repeat("é", 29) + `… in git, not in the cluster`},
+		{"a long value is cut", "", "", "a: " + strings.Repeat("é", 99),
+			`spec.a: "` + strings.Repeat("é", 29) + `… in git, not in the cluster`},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			spec := func(fields string) manifest.Object { return object(t, "spec: {"+fields+"}") }
@@ -94,7 +101,8 @@ func TestAnUpdateKeepsOthersItemsInTheirPlaces(t *testing.T) {
 func TestSpare(t *testing.T) {
 	kind := widgetType(t)
 	const git = "spec: {a/b: 1, m: {x: 1, z: 1}, steps: [{name: a, w: 1}, {name: b, w: 1}], env: [{name: A, value: a}]}"
-	const live = "spec: {a/b: 2, m: {x: 2}, steps: [{name: x}, {name: a, w: 2}, {name: b, w: 2}], env: [{name: A, value: b}]}"
+	const live = "spec: {a/b: 2, m: {x: 2}, steps: [{name: x}, {name: a, w: 2}, {name: b, w: 2}], env: [{name: A, " +
+		"value: b}]}"
 	const all = `spec.a/b spec.env[A].value spec.m.x spec.m.z spec.steps`
 	for _, tc := range []struct{ rule, gone string }{
 		{"/spec/a~1b", "spec.a/b "},
@@ -128,7 +136,8 @@ func TestSpare(t *testing.T) {
 				for _, change := range diff.Compare(spared, live, diff.Options{Type: kind}).Changes {
 					paths = append(paths, change.Path.String())
 				}
-				if got, want := strings.Join(paths, " "), strings.Replace(all, tc.gone, "", 1); got != want || err != nil || spared.Key() != live.Key() {
+				if got, want := strings.Join(paths, " "), strings.Replace(all, tc.gone, "", 1); got != want ||
+					err != nil || spared.Key() != live.Key() {
 					t.Errorf("got %q, want %q, from %s (%v)", got, want, text(spared), err)
 				}
 			}
@@ -137,8 +146,10 @@ func TestSpare(t *testing.T) {
 }
 
 func TestFaultyRulesLeaveTheOthers(t *testing.T) {
-	ignore, err := diff.NewIgnore(diff.Rule{JSONPointers: []string{"spec", "/spec/a"}, JQPaths: []string{".spec[", "until(false; .)"}})
-	if got := fmt.Sprint(err); !strings.Contains(got, `"spec" must start with a slash`) || !strings.Contains(got, `".spec["`) {
+	ignore, err := diff.NewIgnore(diff.Rule{JSONPointers: []string{"spec", "/spec/a"},
+		JQPaths: []string{".spec[", "until(false; .)"}})
+	if got := fmt.Sprint(err); !strings.Contains(got, `"spec" must start with a slash`) ||
+		!strings.Contains(got, `".spec["`) {
 		t.Error(got)
 	}
 	spared, _, err := diff.Spare(object(t, "spec: {a: 1}"), object(t, "spec: {a: 2}"), diff.Sparing{Ignore: ignore})
@@ -153,12 +164,14 @@ func TestFaultyRulesLeaveTheOthers(t *testing.T) {
 func TestFingerprint(t *testing.T) {
 	const entry = "{manager: a, time: '1', fieldsV1: {'f:spec': {}}}"
 	with := func(metadata, rest string) [16]byte {
-		return diff.Fingerprint(object(t, "metadata: {name: w, managedFields: ["+entry+"], "+metadata+"}, spec: {a: [1, 2], b: x}, "+rest))
+		return diff.Fingerprint(object(t, "metadata: {name: w, managedFields: ["+entry+"], "+metadata+"}, "+
+			"spec: {a: [1, 2], b: x}, "+rest))
 	}
 	for name, got := range map[string][16]byte{
-		"status":   with("", "status: {a: 1}"),
-		"versions": with("resourceVersion: '2', generation: 2, annotations: {deployment.kubernetes.io/revision: '2'}", ""),
-		"a time":   with("managedFields: [{manager: a, time: '2', fieldsV1: {'f:spec': {}, 'f:status': {}}}]", ""),
+		"status": with("", "status: {a: 1}"),
+		"versions": with("resourceVersion: '2', generation: 2, "+
+			"annotations: {deployment.kubernetes.io/revision: '2'}", ""),
+		"a time": with("managedFields: [{manager: a, time: '2', fieldsV1: {'f:spec': {}, 'f:status': {}}}]", ""),
 		"status entries": with("managedFields: [{manager: b, fieldsV1: {'f:status': {}}}, "+entry+
 			", {manager: c, subresource: status, fieldsV1: {'f:metadata': {}}}]", ""),
 	} {
@@ -168,11 +181,14 @@ func TestFingerprint(t *testing.T) {
 	}
 	seen := map[[16]byte]string{with("", ""): "the original"}
 	for name, got := range map[string][16]byte{
-		"a uid": with("uid: u", ""), "a label": with("labels: {a: b}", ""), "a swapped label": with("labels: {b: a}", ""),
-		"an annotation": with("annotations: {a: b}", ""), "an owner": with("managedFields: [{manager: b, fieldsV1: {'f:spec': {}}}]", ""),
-		"an order": with("", "spec: {a: [2, 1], b: x}"), "a type": with("", "spec: {a: [1, '2'], b: x}"),
+		"a uid": with("uid: u", ""), "a label": with("labels: {a: b}", ""),
+		"a swapped label": with("labels: {b: a}", ""),
+		"an annotation":   with("annotations: {a: b}", ""),
+		"an owner":        with("managedFields: [{manager: b, fieldsV1: {'f:spec': {}}}]", ""),
+		"an order":        with("", "spec: {a: [2, 1], b: x}"), "a type": with("", "spec: {a: [1, '2'], b: x}"),
 		"swapped values": with("", "spec: {b: [1, 2], a: x}"), "nesting": with("", "spec: {a: [[1], 2], b: x}"),
-		"an empty map": with("", "c: {}"), "an empty list": with("", "c: []"), "false": with("", "c: false"), "zero": with("", "c: 0"),
+		"an empty map": with("", "c: {}"), "an empty list": with("", "c: []"), "false": with("", "c: false"),
+		"zero": with("", "c: 0"),
 	} {
 		if other, ok := seen[got]; ok {
 			t.Errorf("%s has the fingerprint of %s", name, other)
@@ -183,7 +199,8 @@ func TestFingerprint(t *testing.T) {
 
 func TestRedactPair(t *testing.T) {
 	secret := func(value string) manifest.Object {
-		return object(t, `apiVersion: v1, kind: Secret, type: Opaque, data: {same: hush, other: `+value+`}, stringdata: [hush],
+		return object(t, `apiVersion: v1, kind: Secret, type: Opaque, data: {same: hush, other: `+value+`},
+    stringdata: [hush],
   metadata: {name: s, labels: {a: b}, annotations: {note: plain, kapp.k14s.io/original: 'cut "data": {"a": "hush"',
     kubectl.kubernetes.io/last-applied-configuration: '{"kind": "Secret", "stringData": {"a": "hush"}}'}}`)
 	}
@@ -208,9 +225,10 @@ func TestScaleTarget(t *testing.T) {
 		"spec: {scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: a}}":           "apps StatefulSet n/a",
 		"spec: {scaleTargetRef: {apiVersion: extensions/v1beta1, kind: Deployment, name: a}}": "apps Deployment n/a",
 		"spec: {scaleTargetRef: {name: a}}":                                                   "apps Deployment n/a",
-		"spec: {scaleTargetRef: {apiVersion: argoproj.io/v1alpha1, kind: Rollout, name: a}}":  "argoproj.io Rollout n/a",
-		"apiVersion: flagger.app/v1beta1, kind: Canary, spec: {targetRef: {name: a}}":         "apps Deployment n/a",
-		"kind: VerticalPodAutoscaler, spec: {targetRef: {kind: Deployment, name: a}}":         "",
+		"spec: {scaleTargetRef: {apiVersion: argoproj.io/v1alpha1, kind: Rollout, " +
+			"name: a}}": "argoproj.io Rollout n/a",
+		"apiVersion: flagger.app/v1beta1, kind: Canary, spec: {targetRef: {name: a}}": "apps Deployment n/a",
+		"kind: VerticalPodAutoscaler, spec: {targetRef: {kind: Deployment, name: a}}": "",
 	} {
 		got := ""
 		if key, ok := diff.ScaleTarget(object(t, "metadata: {name: s, namespace: 'n'}, "+fields)); ok {

@@ -13,7 +13,8 @@ func ExampleCompare() {
 		"data": {"mode": "live", "level": "debug", "old": "1", "note": "by hand"},
 		"metadata": {"managedFields": [
 			{"manager": "argocd-controller", "operation": "Apply", "fieldsV1": {"f:data": {"f:mode": {}, "f:old": {}}}},
-			{"manager": "kubectl-edit", "operation": "Update", "fieldsV1": {"f:data": {"f:level": {}, "f:note": {}}}}]}}`))
+			{"manager": "kubectl-edit", "operation": "Update", "fieldsV1": {"f:data": {"f:level": {},
+    "f:note": {}}}}]}}`))
 
 	plan := diff.Compare(diff.Prepare(git, nil), live, diff.Options{})
 	for _, change := range plan.Changes {

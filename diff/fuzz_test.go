@@ -15,8 +15,10 @@ func FuzzCompare(f *testing.F) {
 	kinds := []*schema.Type{nil, widgetType(f), deploymentType()}
 	git, live := typicalDeployment(f)
 	f.Add(text(git), text(live), "/spec/template/spec/containers/0", uint8(0))
-	f.Add(`{"spec": {"env": [{"name": "a"}, {"name": "a"}, 1, null], "tags": [{}]}}`, `{"spec": {"env": {}, "ports": [[]]}}`, "/spec", uint8(7))
-	f.Add(`{"kind": "Secret", "apiVersion": "v1", "stringData": {"a": 1}, "data": []}`, `{"metadata": {"managedFields": [1, {}]}}`, "/", uint8(2))
+	f.Add(`{"spec": {"env": [{"name": "a"}, {"name": "a"}, 1, null], "tags": [{}]}}`,
+		`{"spec": {"env": {}, "ports": [[]]}}`, "/spec", uint8(7))
+	f.Add(`{"kind": "Secret", "apiVersion": "v1", "stringData": {"a": 1}, "data": []}`,
+		`{"metadata": {"managedFields": [1, {}]}}`, "/", uint8(2))
 	f.Fuzz(func(t *testing.T, a, b, pointer string, flags uint8) {
 		git, errA := manifest.FromJSON([]byte(a))
 		live, errB := manifest.FromJSON([]byte(b))
@@ -33,7 +35,7 @@ func FuzzCompare(f *testing.F) {
 // shapes, with a record of ownership that nearly fits.
 func TestAnyTwoObjects(t *testing.T) {
 	kinds := []*schema.Type{nil, widgetType(t), deploymentType()}
-	names := strings.Fields("spec spec template containers env ports tags selector name name port value type strategy metadata")
+	names := strings.Fields("spec template containers env ports tags selector name port value type strategy metadata")
 	for seed := range uint64(3000) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		var draw func(t *schema.Type, depth int) any
@@ -47,7 +49,8 @@ func TestAnyTwoObjects(t *testing.T) {
 				items = append(items, draw(t.Item(), depth+1))
 			}
 			for _, name := range names {
-				if depth < 8 && shape == schema.Object && (t != nil && t.Fields[name] != nil && r.IntN(3) > 0 || r.IntN(20) == 0) {
+				if depth < 8 && shape == schema.Object &&
+					(t != nil && t.Fields[name] != nil && r.IntN(3) > 0 || r.IntN(20) == 0) {
 					fields[name] = draw(t.Field(name), depth+1)
 				}
 			}
@@ -67,7 +70,8 @@ func TestAnyTwoObjects(t *testing.T) {
 			live = applied(live, live, kind)
 			live.Maps("metadata", "managedFields")[0]["manager"] = []any{"kubectl", "helm", diff.Manager}[r.IntN(3)]
 		}
-		pointer := []string{"/spec", "/spec/env/0", "/spec/ports/1/port", "/spec/template/spec/containers/0/env"}[r.IntN(4)]
+		pointer := []string{"/spec", "/spec/env/0", "/spec/ports/1/port",
+			"/spec/template/spec/containers/0/env"}[r.IntN(4)]
 		exercise(t, root(), applied(root(), live, kind), kind, pointer, uint8(r.IntN(256)))
 	}
 }
