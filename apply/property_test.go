@@ -25,7 +25,7 @@ import (
 
 var (
 	firstSeed = flag.Int("seed", 0, "the first seed of the property test")
-	seeds     = flag.Int("seeds", 80, "how many seeds it runs; each is one object and ten cases")
+	seeds     = flag.Int("seeds", 150, "how many seeds it runs; each is one object and ten cases")
 )
 
 const casesPerSeed = 10
@@ -227,8 +227,9 @@ func (s *story) meddle() bool {
 				s.theirs[path] = value
 			}
 		}
-		for path := range asked {
-			if now[path] == "" { // the server has dropped the value, and keeps its owner
+		// They have a say, too, where they removed a value or the server dropped one of theirs.
+		for _, path := range append(asked.paths(), was.paths()...) {
+			if now[path] == "" && !isPosition(path) {
 				s.theirs[path] = ""
 			}
 		}
