@@ -55,6 +55,11 @@ func (r *Runner) Step(ctx context.Context, request Request, state State) (State,
 	return p.state(Running, waiting), err
 }
 
+// Check returns the faults for which Step would fail a sync before its first write. It writes nothing.
+func (r *Runner) Check(ctx context.Context, request Request) error {
+	return r.begin(request, State{}).check(ctx)
+}
+
 func (r *Runner) begin(request Request, state State) *pass {
 	p := &pass{Runner: r, Request: request, saved: time.Now()}
 	type slot struct {

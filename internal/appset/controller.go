@@ -36,6 +36,8 @@ type Controller struct {
 	Owns func(namespace, name string) bool
 	// Claim is held around each pass. Set it with Owns.
 	Claim shard.ClaimFunc
+	// Shadow makes passes only look on: what they would do shows in the store alone.
+	Shadow bool
 
 	store     *store.Store
 	sources   *source.Store

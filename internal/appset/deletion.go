@@ -76,7 +76,7 @@ func countOrShare(text string, total int) (n int, isShare, ok bool) {
 func (p *pass) deletions(apps []*argo.Application) []write {
 	writes := make([]write, len(apps))
 	for i, app := range apps {
-		writes[i] = write{app.Meta.Name, "DeleteApplicationError", func(ctx context.Context) error {
+		writes[i] = write{app.Meta.Name, "DeleteApplicationError", nil, func(ctx context.Context) error {
 			return p.delete(ctx, app)
 		}}
 	}
@@ -125,7 +125,7 @@ func (p *pass) finalize(ctx context.Context) error {
 			others := slices.DeleteFunc(slices.Clone(app.Meta.OwnerReferences), func(o argo.OwnerReference) bool {
 				return o.UID == controllerOf(app.Meta).UID
 			})
-			writes = append(writes, write{app.Meta.Name, "", func(ctx context.Context) error {
+			writes = append(writes, write{app.Meta.Name, "", nil, func(ctx context.Context) error {
 				return p.patchApp(ctx, app, manifest.Object{"metadata": map[string]any{"ownerReferences": others}})
 			}})
 		}

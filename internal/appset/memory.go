@@ -36,6 +36,8 @@ type memory struct {
 	// sentStatus is the digest of the status last written, and sentVersion the set's version after that.
 	sentStatus  [sha256.Size]byte
 	sentVersion string
+	// shown is what a shadow last said of the set.
+	shown string
 }
 
 // A generation is the outcome of running a set's generators, and what they were run on.

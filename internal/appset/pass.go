@@ -35,6 +35,8 @@ type pass struct {
 	set      *argo.ApplicationSet
 	// problems is what the pass could not do.
 	problems []problem
+	// forecast, if set, takes the writes in place of the cluster.
+	forecast *Forecast
 }
 
 // A problem is shown in the set's conditions. App is the Application that it holds back, if any.
@@ -48,6 +50,7 @@ type problem struct {
 // A write brings one Application to what the set wants.
 type write struct {
 	app, reason string
+	fields      []string // that an update changes
 	send        func(context.Context) error
 }
 
@@ -62,6 +65,10 @@ func (p *pass) runAlone(ctx context.Context) (err error) {
 }
 
 func (p *pass) run(ctx context.Context) error {
+	if p.Shadow {
+		p.lookOn(ctx)
+		return nil
+	}
 	if !p.set.Meta.DeletionTimestamp.IsZero() {
 		return p.finalize(ctx)
 	}
@@ -198,6 +205,10 @@ func (p *pass) send(ctx context.Context, writes []write) error {
 	if dryRun, _ := strconv.ParseBool(p.setting("dryrun")); dryRun {
 		err := fmt.Errorf("applicationsetcontroller.dryrun holds back changes to %d Applications", len(writes))
 		p.problems = append(p.problems, problem{reason: "DryRun", err: err})
+		return nil
+	}
+	if p.forecast != nil {
+		p.forecast.add(writes)
 		return nil
 	}
 	if err := p.confirmCurrent(ctx); err != nil {

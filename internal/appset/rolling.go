@@ -151,7 +151,7 @@ func (p *pass) allCurrent(ctx context.Context, passed, starting []*member) bool 
 			continue
 		}
 		p.refreshed[name] = latest
-		refreshes = append(refreshes, write{name, "RefreshApplicationError", func(ctx context.Context) error {
+		refreshes = append(refreshes, write{name, "RefreshApplicationError", nil, func(ctx context.Context) error {
 			annotations := map[string]any{argo.RefreshAnnotation: "normal"}
 			return p.patchApp(ctx, m.live, map[string]any{"metadata": map[string]any{"annotations": annotations}})
 		}})
@@ -167,7 +167,7 @@ const syncReason = "SyncApplicationError"
 func (p *pass) start(ctx context.Context, members []*member) {
 	writes := make([]write, len(members))
 	for i, m := range members {
-		writes[i] = write{m.live.Meta.Name, syncReason, func(ctx context.Context) error {
+		writes[i] = write{m.live.Meta.Name, syncReason, nil, func(ctx context.Context) error {
 			app, err := p.store.UpdateApp(ctx, m.live, func(app *argo.Application) bool {
 				unchanged := slices.Equal(app.Stored.Spec, m.live.Stored.Spec) &&
 					slices.Equal(app.Status.Sync.AllRevisions(), m.revisions())

@@ -46,7 +46,7 @@ func (p *pass) spec(want *argo.Application) argo.Spec {
 }
 
 func (p *pass) creation(want *argo.Application) write {
-	return write{want.Meta.Name, "CreateApplicationError", func(ctx context.Context) error {
+	return write{want.Meta.Name, "CreateApplicationError", nil, func(ctx context.Context) error {
 		app := *want
 		app.Spec, app.Meta.OwnerReferences = p.spec(want), []argo.OwnerReference{p.owner()}
 		_, err := p.call(ctx, argo.Applications, "", kube.Request{Method: http.MethodPost}, app)
@@ -89,7 +89,7 @@ func (p *pass) update(
 		p.settled[name] = live
 		return nil
 	}
-	return []write{{name, "UpdateApplicationError", func(ctx context.Context) error {
+	return []write{{name, "UpdateApplicationError", fieldsOf(patch), func(ctx context.Context) error {
 		return p.patchApp(ctx, live, patch)
 	}}}
 }

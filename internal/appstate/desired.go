@@ -1,6 +1,7 @@
 package appstate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -61,6 +62,23 @@ func (sc *Scope) Render(ctx context.Context, in *Inputs, hard bool) (*Desired, e
 		return nil, err
 	}
 	return sc.Place(ctx, in, result)
+}
+
+// RecoverRandom makes later renders of the inputs agree with the compared objects in their random values, and reports
+// whether they have any.
+func (sc *Scope) RecoverRandom(ctx context.Context, in *Inputs, comparison *Comparison) bool {
+	return sc.session.loader.Renderer.RecoverRandom(ctx, in.request, func(key manifest.Key) manifest.Object {
+		for _, key.Namespace = range []string{cmp.Or(key.Namespace, sc.App.Spec.Destination.Namespace), ""} {
+			at, found := slices.BinarySearchFunc(comparison.Objects, key, func(o Object, key manifest.Key) int {
+				return o.Key.Compare(key)
+			})
+			// Only the Application's own objects count, so that no value of another's reaches its manifests.
+			if found && comparison.Objects[at].Live != nil && comparison.Objects[at].Live.Owner == sc.Instance {
+				return comparison.Objects[at].Live.Object()
+			}
+		}
+		return nil
+	})
 }
 
 // Place fits rendered manifests to the Application's destination.

@@ -59,6 +59,8 @@ const (
 	DriftWarning = "DriftWarning"
 	// SyncHeldWarning says why an automated sync does not start.
 	SyncHeldWarning = "SyncHeldWarning"
+	// ShadowWarning says where a shadow disagrees with the stored status, and what it would do. It is never stored.
+	ShadowWarning = "ShadowWarning"
 	// DeletionWarning says what a deletion waits for.
 	DeletionWarning = "DeletionWarning"
 )

@@ -49,6 +49,7 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(
 		newRender(), newCheck(), newDiff(), newSync(), newSchema(),
+		newAudit(),
 		newHealth(),
 		newServe(),
 		newVersion(),

@@ -7,18 +7,45 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
 	"github.com/plumbcd/plumb/internal/serve"
 	"github.com/plumbcd/plumb/internal/shard"
 )
 
+// installationFlags say where an installation is, and how its Applications are compared.
+type installationFlags struct {
+	serve.Options
+	cluster clusterFlags
+	scripts string
+}
+
+func (f *installationFlags) add(flags *pflag.FlagSet) {
+	f.cluster.add(flags)
+	flags.StringVarP(&f.Namespace, "namespace", "n", "argocd", "the namespace of the Applications and settings")
+	flags.StringVar(&f.DataDir, "data-dir", "", "the folder for cached repositories (default: a temporary one)")
+	flags.StringVar(&f.scripts, "scripts", "", "a folder of health and action scripts, laid out as resource_customizations")
+	flags.DurationVar(&f.Render.CPULimit, "render-cpu-limit", 0, "the CPU time that one render may take (default 20s)")
+}
+
+// load completes the options.
+func (f *installationFlags) load() (err error) {
+	if f.Cluster, _, err = f.cluster.load(); err != nil || f.scripts == "" {
+		return err
+	}
+	root, err := os.OpenRoot(f.scripts)
+	if err == nil {
+		f.Scripts = root.FS()
+	}
+	return err
+}
+
 func newServe() *cobra.Command {
 	var (
-		cluster                        clusterFlags
-		options                        serve.Options
-		listen, metricsListen, scripts string
-		logFormat, logLevel            string
+		options               installationFlags
+		listen, metricsListen string
+		logFormat, logLevel   string
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -31,15 +58,8 @@ func newServe() *cobra.Command {
 			if err := setUpLogging(logFormat, logLevel); err != nil {
 				return err
 			}
-			if options.Cluster, _, err = cluster.load(); err != nil {
+			if err := options.load(); err != nil {
 				return err
-			}
-			if scripts != "" {
-				root, err := os.OpenRoot(scripts)
-				if err != nil {
-					return err
-				}
-				options.Scripts = root.FS()
 			}
 			if options.Listener, err = net.Listen("tcp", listen); err != nil {
 				return err
@@ -47,20 +67,17 @@ func newServe() *cobra.Command {
 			if options.MetricsListener, err = net.Listen("tcp", metricsListen); err != nil {
 				return err
 			}
-			return serve.Run(cmd.Context(), options)
+			return serve.Run(cmd.Context(), options.Options)
 		},
 	}
 	flags := cmd.Flags()
-	cluster.add(flags)
-	flags.StringVarP(&options.Namespace, "namespace", "n", "argocd", "the namespace of the Applications and settings")
+	options.add(flags)
+	flags.BoolVar(&options.Shadow, "shadow", false, "only look on beside Argo CD: show Plumb's verdicts, and store nothing")
 	flags.StringVar(&listen, "listen", ":8080", "the address for the API and push events")
 	flags.StringVar(&metricsListen, "metrics-listen", ":8082", "the address for /metrics")
 	flags.StringSliceVar(&options.Metrics.Labels, "metrics-application-labels", nil, "labels for argocd_app_labels")
 	flags.StringSliceVar(&options.Metrics.Conditions, "metrics-application-conditions", nil,
 		"types of condition for argocd_app_condition")
-	flags.StringVar(&options.DataDir, "data-dir", "", "the folder for cached repositories (default: a temporary one)")
-	flags.StringVar(&scripts, "scripts", "", "a folder of health and action scripts, laid out as resource_customizations")
-	flags.DurationVar(&options.Render.CPULimit, "render-cpu-limit", 0, "the CPU time that one render may take (default 20s)")
 	flags.DurationVar(&options.LeaseDuration, "lease-duration", shard.DefaultDuration,
 		"how long other replicas wait for this one when it falls silent")
 	flags.StringVar(&logFormat, "log-format", "text", "text or json")

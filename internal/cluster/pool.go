@@ -67,7 +67,8 @@ func (p *Pool) View(to *destination.Cluster, tracking argo.Tracking, instance st
 	return view, nil
 }
 
-func (p *Pool) connect(to *destination.Cluster, tracking argo.Tracking) (*Cluster, error) {
+// Client returns a new client for a destination, with no cache. Its requests pass through the pool's wrap too.
+func (p *Pool) Client(to *destination.Cluster) (*kube.Client, error) {
 	config, err := to.RESTConfig()
 	if err != nil {
 		return nil, err
@@ -75,7 +76,11 @@ func (p *Pool) connect(to *destination.Cluster, tracking argo.Tracking) (*Cluste
 	if p.wrap != nil {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return p.wrap(to.Server, next) })
 	}
-	client, err := kube.NewClient(config)
+	return kube.NewClient(config)
+}
+
+func (p *Pool) connect(to *destination.Cluster, tracking argo.Tracking) (*Cluster, error) {
+	client, err := p.Client(to)
 	if err != nil {
 		return nil, err
 	}

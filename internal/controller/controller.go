@@ -28,6 +28,8 @@ type Controller struct {
 	claim   shard.ClaimFunc
 	metrics *metrics
 	events  *recorder
+	// shadow is set where passes only look on.
+	shadow bool
 
 	ctx        context.Context
 	running    sync.WaitGroup
@@ -44,15 +46,32 @@ type Controller struct {
 func Start(
 	ctx context.Context, loader *appstate.Loader, claim shard.ClaimFunc, registry prometheus.Registerer,
 ) *Controller {
+	c := newController(ctx, loader, registry)
+	if claim != nil {
+		c.claim = claim
+	}
+	return c.start()
+}
+
+// Shadow compares all Applications until ctx ends, and acts on none. Their status shows in the loader's store alone.
+func Shadow(ctx context.Context, loader *appstate.Loader, registry prometheus.Registerer) *Controller {
+	c := newController(ctx, loader, registry)
+	c.shadow = true
+	return c.start()
+}
+
+func newController(ctx context.Context, loader *appstate.Loader, registry prometheus.Registerer) *Controller {
 	c := &Controller{
-		loader: loader, store: loader.Store, claim: claim, ctx: ctx, background: newBacklog(),
+		loader: loader, store: loader.Store, claim: shard.Alone, ctx: ctx, background: newBacklog(),
 		trackers: map[store.Name]*tracker{}, dependents: map[store.Name]map[store.Name]bool{},
+		metrics: newMetrics(registry),
 	}
-	if claim == nil {
-		c.claim = shard.Alone
-	}
-	c.metrics = newMetrics(registry)
 	c.events = &recorder{client: c.store.Client, background: c.background}
+	return c
+}
+
+func (c *Controller) start() *Controller {
+	ctx, loader := c.ctx, c.loader
 	c.background.run(ctx, &c.running)
 
 	settingsChanged := make(chan struct{}, 1)

@@ -198,7 +198,7 @@ func (p *pass) releaseStrayHooks(ctx context.Context) {
 
 // releaseHooksOfDeleted does the same for an Application that went away with no finalizer to wait for its operation.
 func (t *tracker) releaseHooksOfDeleted(ctx context.Context) {
-	if t.scope == nil {
+	if t.scope == nil || t.c.shadow {
 		return
 	}
 	for _, entry := range t.scope.View.Owned() {

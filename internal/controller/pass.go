@@ -54,6 +54,9 @@ func newPass(t *tracker, app *argo.Application, w work) *pass {
 	if p.refresh, p.refreshing = app.Meta.Annotations[argo.RefreshAnnotation]; p.refreshing {
 		p.work.notBefore = time.Now()
 	}
+	if shown := t.c.store.Apps.Get(t.name.Namespace, t.name.Name); t.c.shadow && shown != nil {
+		p.latest = shown
+	}
 	if u := t.unstored; u != nil {
 		p.status.OperationState, p.status.History, p.consumed = u.state, u.history, u.consumed
 		p.touched, p.started = true, u.started
@@ -82,12 +85,12 @@ func (p *pass) run(ctx context.Context) {
 		defer p.c.enter(ctx, p.scope.To.Server)()
 	}
 	defer p.session.Rest()
-	p.render(ctx, inputs)
-	p.waiting.Store(p.app.Operation != nil || p.deleting())
-	p.compare(ctx)
-	if p.deleting() {
+	p.look(ctx, inputs)
+	switch {
+	case p.c.shadow:
+	case p.deleting():
 		p.finalize(ctx)
-	} else {
+	default:
 		p.operate(ctx)
 	}
 	if ctx.Err() != nil {
@@ -96,6 +99,17 @@ func (p *pass) run(ctx context.Context) {
 	p.report(ctx)
 	p.c.metrics.reconciled(p.app, p.server(), time.Since(started))
 	p.setAlarm()
+}
+
+// look renders and compares.
+func (p *pass) look(ctx context.Context, inputs *appstate.Inputs) {
+	first := p.desired == nil
+	p.render(ctx, inputs)
+	p.waiting.Store(p.app.Operation != nil || p.deleting())
+	if p.compare(ctx); first && p.recoverRandom(ctx, inputs) {
+		p.render(ctx, inputs)
+		p.compare(ctx)
+	}
 }
 
 func (p *pass) deleting() bool { return !p.app.Meta.DeletionTimestamp.IsZero() }

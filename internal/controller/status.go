@@ -21,6 +21,10 @@ import (
 
 // report stores the outcome of the pass. If that fails, it tries to store at least the reason.
 func (p *pass) report(ctx context.Context) {
+	if p.c.shadow {
+		p.lookOn()
+		return
+	}
 	err := p.flush(ctx, true)
 	if err == nil || ctx.Err() != nil || apierrors.IsNotFound(err) || errors.Is(err, store.ErrReplaced) {
 		return
@@ -37,6 +41,11 @@ func (p *pass) report(ctx context.Context) {
 // reportOnly adds an error to the status that is stored, and ends a refresh, so that nobody waits for it.
 func (p *pass) reportOnly(ctx context.Context, cause error) {
 	message := appstate.Conditions{argo.UnknownError: {cause}}.Message(argo.UnknownError)
+	if p.c.shadow {
+		p.status.Conditions = []argo.Condition{condition(p.latest, argo.UnknownError, message)}
+		p.show(p.status)
+		return
+	}
 	stored, err := p.c.store.UpdateApp(ctx, p.latest, func(app *argo.Application) bool {
 		conditions := slices.DeleteFunc(slices.Clone(app.Status.Conditions), func(c argo.Condition) bool {
 			return c.Type == argo.UnknownError

@@ -164,14 +164,15 @@ func (t *tracker) reconcile(w work) {
 		t.since = since
 		w.add(work{reload: true, notBefore: since})
 	}
-	app := t.c.store.Apps.Get(t.name.Namespace, t.name.Name)
+	app := t.c.store.Apps.Stored(t.name.Namespace, t.name.Name)
 	if t.uid != "" && (app == nil || app.Meta.UID != t.uid) {
 		t.releaseHooksOfDeleted(ctx)
 		t.c.metrics.forget(t.name)
 		t.session.Forget()
 		t.forget()
 	}
-	if app == nil || app.Meta.Annotations[argo.SkipReconcileAnnotation] == "true" {
+	if app == nil || skipped(app) {
+		t.c.store.Apps.Amend(t.name, t.uid, nil)
 		t.forget()
 		return
 	}
@@ -186,6 +187,10 @@ func (t *tracker) reconcile(w work) {
 		}
 	}()
 	p.run(ctx)
+}
+
+func skipped(app *argo.Application) bool {
+	return app.Meta.Annotations[argo.SkipReconcileAnnotation] == "true"
 }
 
 func (t *tracker) forget() {

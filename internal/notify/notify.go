@@ -140,6 +140,22 @@ func (n *Notifier) configure(in *argo.Installation) {
 	n.Resync()
 }
 
+// Faults returns the settings, and the subscriptions of each Application, that would not be honoured.
+func Faults(s *store.Store) []string {
+	c, faults := compile(settingsOf(s.Installation()), &config{})
+	for i := range faults {
+		faults[i] = configMapName + " " + faults[i]
+	}
+	for _, app := range s.Apps.All() {
+		if project := s.Project(app.Spec.ProjectName()); c.maySubscribe(app, project) {
+			if _, err := c.subscriptions(app, project); err != nil {
+				faults = append(faults, "the subscriptions of the Application "+app.Meta.Name+": "+c.redact(err))
+			}
+		}
+	}
+	return faults
+}
+
 func (n *Notifier) project(app *argo.Application) *argo.Project {
 	return n.options.Store.Project(app.Spec.ProjectName())
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/plumbcd/plumb/internal/push"
 	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/store"
+	"github.com/plumbcd/plumb/internal/takeover"
 )
 
 // A replica is the parts that act on this process's share of the Applications and ApplicationSets.
@@ -25,6 +26,7 @@ type replica struct {
 	apps     *controller.Controller
 	sets     *appset.Controller
 	notifier *notify.Notifier
+	guard    *takeover.Guard
 
 	working context.Context
 	stop    context.CancelFunc
@@ -37,12 +39,14 @@ func newReplica(o Options, loader *appstate.Loader, registry prometheus.Register
 		Client: loader.Store.Client, Namespace: o.Namespace, Identity: identity, Seat: seat, Duration: o.LeaseDuration,
 	})}
 	r.working, r.stop = context.WithCancel(context.Background())
-	r.apps = controller.Start(r.working, loader, r.Claim, registry)
+	r.guard = takeover.NewGuard(r.store, registry)
+	r.apps = controller.Start(r.working, loader, r.guard.Claim(takeover.Applications, r.Claim), registry)
 	r.notifier = notify.New(notify.Options{
-		Store: r.store, Metrics: registry, Commit: loader.Commit, Owns: r.Owns, Claim: r.Claim,
+		Store: r.store, Metrics: registry, Commit: loader.Commit,
+		Owns: r.guard.Owns(takeover.Notifications, r.Owns), Claim: r.guard.Claim(takeover.Notifications, r.Claim),
 	})
 	r.sets = appset.New(r.store, loader.Sources)
-	r.sets.Owns, r.sets.Claim = r.Owns, r.Claim
+	r.sets.Owns, r.sets.Claim = r.guard.Owns(takeover.Sets, r.Owns), r.guard.Claim(takeover.Sets, r.Claim)
 	o.Metrics.Owns = func(app *argo.Application) bool { return r.Owns(app.Meta.Namespace, app.Meta.Name) }
 	registry.MustRegister(r.sets, metrics.New(loader, o.Metrics))
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
@@ -57,6 +61,7 @@ func (r *replica) run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, r.stop)()
 	sharing, leave := context.WithCancel(context.WithoutCancel(ctx))
 	var work sync.WaitGroup
+	work.Go(func() { r.guard.Run(r.working, r.turned) })
 	work.Go(r.apps.Wait)
 	work.Go(func() { r.sets.Run(r.working) })
 	work.Go(func() { r.notifier.Run(r.working) })
@@ -69,6 +74,21 @@ func (r *replica) run(ctx context.Context) error {
 	r.stop()
 	<-sharing.Done()
 	return err
+}
+
+// turned looks again at the work of a part that has been given to Argo CD, or taken over from it.
+func (r *replica) turned(part takeover.Part) {
+	switch part {
+	case takeover.Applications:
+		r.apps.Resync()
+		if turn := r.guard.Turn(part); turn != nil {
+			go r.store.ReleaseProjects(turn)
+		}
+	case takeover.Sets:
+		r.sets.Rescan()
+	case takeover.Notifications:
+		r.notifier.Resync()
+	}
 }
 
 // pushed brings an event to every replica.

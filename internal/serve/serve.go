@@ -19,6 +19,7 @@ import (
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/cluster"
 	"github.com/plumbcd/plumb/internal/metrics"
+	"github.com/plumbcd/plumb/internal/push"
 	"github.com/plumbcd/plumb/internal/render"
 	"github.com/plumbcd/plumb/internal/server"
 	"github.com/plumbcd/plumb/internal/service"
@@ -26,6 +27,7 @@ import (
 	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
+	"github.com/plumbcd/plumb/internal/takeover"
 	"github.com/plumbcd/plumb/kube"
 )
 
@@ -42,6 +44,14 @@ type Options struct {
 	Metrics metrics.Options
 	// LeaseDuration is how long other replicas wait for this one when it falls silent. Zero is the default.
 	LeaseDuration time.Duration
+	// Shadow makes Plumb only look on: no request that stores anything leaves the process.
+	Shadow bool
+}
+
+// controllers are the parts that work with nobody asking.
+type controllers interface {
+	run(context.Context) error
+	pushed(push.Event)
 }
 
 // Run serves until ctx ends.
@@ -58,29 +68,37 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer closeLoader()
-	resources, replica := loader.Store, newReplica(o, loader, registry)
-	svc := service.New(ctx, loader, access.New(resources))
-	api := server.New(svc, server.Options{Pushed: replica.pushed})
+	servers, running := errgroup.WithContext(ctx)
+	var work controllers
+	if o.Shadow {
+		work = newShadow(running, o, loader, registry)
+	} else {
+		work = newReplica(o, loader, registry)
+	}
+	svc := service.New(ctx, loader, access.New(loader.Store))
+	api := server.New(svc, server.Options{Pushed: work.pushed})
 	monitor := http.NewServeMux()
 	monitor.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	monitor.Handle("GET /healthz", api)
 	monitor.Handle("GET /readyz", api)
 
 	slog.Info("serving", "namespace", o.Namespace, "address", o.Listener.Addr().String(),
-		"metrics", o.MetricsListener.Addr().String())
-	servers, ctx := errgroup.WithContext(ctx)
+		"metrics", o.MetricsListener.Addr().String(), "shadow", o.Shadow)
 	listening, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	servers.Go(func() error { defer hangUp(); return replica.run(ctx) })
-	servers.Go(func() error { resources.ReleaseProjects(ctx); return nil })
+	servers.Go(func() error { defer hangUp(); return work.run(running) })
 	servers.Go(func() error { return server.Listen(listening, o.Listener, svc, api) })
-	servers.Go(func() error { return server.Serve(ctx, o.MetricsListener, monitor) })
+	servers.Go(func() error { return server.Serve(running, o.MetricsListener, monitor) })
 	return servers.Wait()
 }
 
 // open reads the installation, and returns what all parts share.
 func open(ctx context.Context, o Options, registry prometheus.Registerer) (_ *appstate.Loader, done func(), _ error) {
 	config, count := rest.CopyConfig(o.Cluster), metrics.CountRequests(registry)
-	config.Wrap(shard.Guard)
+	guard := shard.Guard
+	if o.Shadow {
+		guard = takeover.ReadOnly
+	}
+	config.Wrap(guard)
 	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, nil, err
@@ -93,7 +111,7 @@ func open(ctx context.Context, o Options, registry prometheus.Registerer) (_ *ap
 		Store: resources, Sources: source.NewStore(o.DataDir, source.Options{Metrics: registry}),
 		Renderer: render.New(o.Render),
 		Clusters: cluster.NewPool(ctx, func(server string, next http.RoundTripper) http.RoundTripper {
-			return shard.Guard(count(server, next))
+			return guard(count(server, next))
 		}),
 	}
 	loader.Follow(settings.Parser{Local: o.Cluster, Scripts: o.Scripts})

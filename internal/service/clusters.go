@@ -18,7 +18,6 @@ import (
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
 	"github.com/plumbcd/plumb/internal/source"
-	"github.com/plumbcd/plumb/kube"
 )
 
 const clusterSecret = "cluster"
@@ -48,12 +47,8 @@ func publicConfig(config api.ClusterConfig) api.ClusterConfig {
 }
 
 // serverVersion asks a cluster for its version, by a request that only a known user may send.
-func serverVersion(ctx context.Context, to *destination.Cluster) (string, error) {
-	config, err := to.RESTConfig()
-	if err != nil {
-		return "", err
-	}
-	client, err := kube.NewClient(config)
+func (s *Service) serverVersion(ctx context.Context, to *destination.Cluster) (string, error) {
+	client, err := s.loader.Clusters.Client(to)
 	if err != nil {
 		return "", err
 	}
@@ -95,7 +90,7 @@ func (s *Service) describe(ctx context.Context, clusters []*destination.Cluster,
 				}
 				c.Info.CacheInfo = api.CacheInfo{ResourcesCount: stats.Objects, APIsCount: stats.Kinds}
 			case always || apps[to.Secret] > 0:
-				c.ServerVersion, err = serverVersion(ctx, to)
+				c.ServerVersion, err = s.serverVersion(ctx, to)
 			default:
 				c.ConnectionState = api.ConnectionState{
 					Status: api.ConnectionUnknown, Message: "Cluster has no applications and is not being monitored.",
@@ -275,7 +270,7 @@ func (c *Caller) saveCluster(
 		trial := destination.Parse(&argo.Installation{Secrets: map[string]argo.Config{secret.Name: secret}}, nil)
 		trying, cancel := context.WithTimeout(ctx, connectLimit)
 		defer cancel()
-		if _, err := serverVersion(trying, trial.All()[0]); err != nil {
+		if _, err := c.serverVersion(trying, trial.All()[0]); err != nil {
 			return nil, coded(api.InvalidArgument, "cannot connect to the cluster: ", err)
 		}
 	}

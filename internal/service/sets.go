@@ -26,9 +26,17 @@ import (
 
 const setNamespaces = "applicationsetcontroller.namespaces"
 
-func decodeSet(data []byte) (*argo.ApplicationSet, error) {
+func (s *Service) decodeSet(data []byte) (*argo.ApplicationSet, error) {
 	set, err := store.Decode[argo.ApplicationSet](data)
 	delete(set.Meta.Rest, "managedFields")
+	// Only a shadow has edits of its own.
+	if shown := s.store.Sets.Get(set.Meta.Namespace, set.Meta.Name); shown != nil {
+		for _, c := range shown.Status.Conditions {
+			if c.Type == argo.ShadowWarning {
+				set.Status.Conditions = append(set.Status.Conditions, c)
+			}
+		}
+	}
 	return set, err
 }
 
@@ -61,7 +69,7 @@ func (c *Caller) ListSets(ctx context.Context, q api.SetQuery) (*api.List[*argo.
 	list := &api.List[*argo.ApplicationSet]{}
 	list.Meta.ResourceVersion, err = c.store.Client.Each(ctx, selection, func(data []byte) error {
 		// One that is malformed is shown as far as it can be read, since its status says what is wrong.
-		if set, _ := decodeSet(data); selects(c, set) {
+		if set, _ := c.decodeSet(data); selects(c, set) {
 			list.Items = append(list.Items, set)
 		}
 		return nil
@@ -110,7 +118,7 @@ func (c *Caller) WatchSets(ctx context.Context, q api.SetQuery, send func(api.Se
 					report(uid, nil)
 				}
 			case kube.Put, kube.Deleted:
-				set, _ := decodeSet(e.JSON)
+				set, _ := c.decodeSet(e.JSON)
 				if delete(unlisted, e.Object.UID); e.Type == kube.Deleted || !selects(c.As(c.User), set) {
 					set = nil
 				}
@@ -134,7 +142,7 @@ func (s *Service) currentSet(ctx context.Context, ref api.SetRef) (*argo.Applica
 	} else if err != nil {
 		return nil, err
 	}
-	set, _ := decodeSet(data) // as in ListSets
+	set, _ := s.decodeSet(data) // as in ListSets
 	return set, nil
 }
 
@@ -282,7 +290,7 @@ func (c *Caller) CreateSet(ctx context.Context, q api.CreateSet) (saved *argo.Ap
 			next.Meta.Annotations = merged(saved.Meta.Annotations, set.Meta.Annotations)
 			next.Meta.Finalizers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved.Meta.Finalizers, set.Meta.Finalizers))))
 		}
-		if saved, err = save(ctx, c.store.Client, argo.ApplicationSets, &next.Meta, next, decodeSet); err == nil {
+		if saved, err = save(ctx, c.store.Client, argo.ApplicationSets, &next.Meta, next, c.decodeSet); err == nil {
 			c.auditSet(ctx, saved, reason, what)
 		}
 		return err

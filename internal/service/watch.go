@@ -109,7 +109,7 @@ func (w *appWatch) update(ctx context.Context, name store.Name) error {
 	case old == nil:
 		return w.send(api.AppEvent{Type: api.Added, Application: shown(app)})
 	case old.Meta.ResourceVersion == app.Meta.ResourceVersion &&
-		reflect.DeepEqual(old.Status.Resources, app.Status.Resources):
+		reflect.DeepEqual(old.Status, app.Status):
 		return nil
 	default:
 		return w.send(api.AppEvent{Type: api.Modified, Application: shown(app)})

@@ -98,8 +98,9 @@ func ParseDuration(text string, fallback time.Duration) (time.Duration, error) {
 	return d, nil
 }
 
-// unhonoured lists the controller's settings that would make Argo CD act in a way that Plumb does not.
-func unhonoured(in *argo.Installation) (warnings []string) {
+// unhonoured lists the settings that would make Argo CD act in a way that Plumb does not.
+func unhonoured(in *argo.Installation) []string {
+	warnings, _ := Unread(in)
 	options := in.Setting("resource.compareoptions")
 	if strings.Contains(options, "ignoreResourceStatusField") && !strings.Contains(options, "all") {
 		warnings = append(warnings, "resource.compareoptions: ignoreResourceStatusField is not honoured: "+
@@ -107,14 +108,6 @@ func unhonoured(in *argo.Installation) (warnings []string) {
 	}
 	if d, _ := ParseDuration(in.Setting("timeout.hard.reconciliation"), 0); d > 0 {
 		warnings = append(warnings, "timeout.hard.reconciliation is not honoured: an unchanged input is rendered once")
-	}
-	if in.Param("hydrator.enabled") == "true" {
-		warnings = append(warnings, "hydrator.enabled is not honoured: Plumb has no source hydrator")
-	}
-	for key := range in.ConfigMaps[argo.ParamsConfigMap].Data {
-		if strings.HasPrefix(key, "controller.self.heal.") {
-			warnings = append(warnings, key+" is not honoured: self-heal backs off from 2s to 5m, by a factor of 3")
-		}
 	}
 	slices.Sort(warnings)
 	return warnings

@@ -61,10 +61,18 @@ func (r *Replica) Claim(ctx context.Context, name store.Name) (claimed context.C
 
 // Since returns when the claimed name came to this replica. Whatever was learnt of it before may be out of date.
 func Since(claimed context.Context) time.Time {
-	if c := claimOf(claimed); c != nil {
+	since, _ := claimed.Value(notBeforeKey{}).(time.Time)
+	if c := claimOf(claimed); c != nil && c.since.After(since) {
 		return c.since
 	}
-	return time.Time{}
+	return since
+}
+
+type notBeforeKey struct{}
+
+// NotBefore returns a claim whose Since is no earlier than t, for a name that something else acted on until then.
+func NotBefore(claimed context.Context, t time.Time) context.Context {
+	return context.WithValue(claimed, notBeforeKey{}, t)
 }
 
 // Confirm returns nil if it is safe to act under a claim at this very moment. If need be, it waits for a renewal.

@@ -33,6 +33,9 @@ type Mirror[T any] struct {
 type item[T any] struct {
 	value        *T
 	uid, version string
+	// stored is value as it was before amend, if that is set.
+	stored *T
+	amend  func(*T)
 }
 
 // NewMirror returns an empty mirror, which Run fills. An object that does not decode is logged, and counts as absent.
@@ -147,7 +150,28 @@ func (m *Mirror[T]) putLocked(header kube.Header, object []byte, listing bool) {
 		slog.Error("cannot read an object", "kind", m.resource.Kind, "name", name.String(), "error", err)
 		value = nil
 	}
-	m.set(name, item[T]{value, header.UID, header.ResourceVersion})
+	if held.uid != header.UID {
+		held.amend = nil
+	}
+	m.set(name, item[T]{uid: header.UID, version: header.ResourceVersion, stored: value, amend: held.amend})
+}
+
+// Amend lays an edit over this and each later version of an object, in place of the last edit, and in this process
+// alone. amend gets a shallow copy; nil is no edit.
+func (m *Mirror[T]) Amend(name Name, uid string, amend func(*T)) {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	if held, known := m.items[name]; known && held.uid == uid && (amend != nil || held.amend != nil) {
+		held.amend = amend
+		m.set(name, held)
+	}
+}
+
+// Stored is Get without the edit of Amend.
+func (m *Mirror[T]) Stored(namespace, name string) *T {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.items[Name{namespace, name}].stored
 }
 
 func (m *Mirror[T]) remove(names ...Name) {
@@ -159,6 +183,10 @@ func (m *Mirror[T]) remove(names ...Name) {
 }
 
 func (m *Mirror[T]) set(name Name, it item[T]) {
+	if it.value = it.stored; it.stored != nil && it.amend != nil {
+		it.value = new(*it.stored)
+		it.amend(it.value)
+	}
 	m.mu.Lock()
 	old := m.items[name].value
 	if it.value == nil {
