@@ -73,9 +73,10 @@ type Control struct {
 	store    *store.Store
 	settings atomic.Pointer[settings]
 	logins   logins
+	revoked  atomic.Pointer[revocations]
 
 	mu      sync.Mutex
-	changed chan struct{} // closed and replaced when a setting or a project changes
+	changed chan struct{} // closed and replaced when a setting, a project or the revocations change
 }
 
 // New returns a Control that follows the store. It writes nothing: see Initialize.
@@ -90,6 +91,11 @@ func New(s *store.Store) *Control {
 			}
 		}
 		c.settings.Store(current)
+		c.announce()
+	})
+	c.revoked.Store(&revocations{})
+	s.OnRevokedSessions(func(list map[string]string) {
+		c.revoked.Store(new(revocations(list)))
 		c.announce()
 	})
 	s.Projects.Subscribe(func(old, _ *argo.Project) {

@@ -78,7 +78,8 @@ func (r *rig) set(kind, name string, data keys) {
 	if r.cluster.Get(r.t, "v1", kind, r.namespace, name) == nil {
 		r.cluster.Apply(r.t, r.namespace, fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s}}", kind, name))
 	}
-	patch, _ := json.Marshal(map[string]keys{map[string]string{"Secret": "stringData", "ConfigMap": "data"}[kind]: data})
+	patch, _ := json.Marshal(map[string]keys{map[string]string{"Secret": "stringData",
+		"ConfigMap": "data"}[kind]: data})
 	r.cluster.Patch(r.t, "v1", kind, r.namespace, name, "test", string(patch))
 	testenv.Eventually(r.t, func() error {
 		in := r.settings.Load().in
@@ -165,7 +166,8 @@ func TestExistingTokens(t *testing.T) {
 		{"proj:shop:gone", "two", 1600000000, 0, false},
 		{"proj:absent:ci", "two", 1600000000, 0, false},
 	} {
-		if got := r.accepts(sign(jwt.SigningMethodHS256, []byte("key"), tc.subject, tc.id, tc.issued, tc.expires)); got != tc.want {
+		if got := r.accepts(sign(jwt.SigningMethodHS256, []byte("key"), tc.subject, tc.id, tc.issued,
+			tc.expires)); got != tc.want {
 			t.Errorf("%+v: got %v", tc, got)
 		}
 	}
@@ -237,6 +239,7 @@ func TestLogoutHoldsEverywhere(t *testing.T) {
 		token, _ := r.login("alice")
 		ended = append(ended, token)
 	}
+	before := r.store.Installation()
 	var logouts sync.WaitGroup
 	for _, token := range ended {
 		logouts.Go(func() {
@@ -252,6 +255,9 @@ func TestLogoutHoldsEverywhere(t *testing.T) {
 			t.Error("a logout must end its own session, and no other token")
 		}
 	}
+	if r.store.Installation() != before {
+		t.Error("a logout counts as a change of the settings, so all Applications are compared again")
+	}
 }
 
 func TestRevocationsStayBounded(t *testing.T) {
@@ -261,11 +267,10 @@ func TestRevocationsStayBounded(t *testing.T) {
 		list[fmt.Sprint(busy.revocationKey(), ".", i)] = fmt.Sprint(i, 9000)
 	}
 	shorten(list, 100)
-	s := &settings{in: &argo.Installation{Secrets: map[string]argo.Config{revokedSecret: {Data: list}}}}
-	if len(list) != 2 || list["quiet.a"] == "" || !s.revoked(busy) {
+	if len(list) != 2 || list["quiet.a"] == "" || !revocations(list).include(busy) {
 		t.Errorf("the list is %v", list)
 	}
-	if busy.credential.issuedAt = time.Unix(revokedLimit, 0); s.revoked(busy) {
+	if busy.credential.issuedAt = time.Unix(revokedLimit, 0); revocations(list).include(busy) {
 		t.Error("a later session counts as ended")
 	}
 }
@@ -301,7 +306,8 @@ func TestCookiesAndOtherSites(t *testing.T) {
 	}
 
 	r.set("ConfigMap", argo.SettingsConfigMap, keys{"users.anonymous.enabled": "true", "users.session.duration": "4m"})
-	if user, err := r.Authenticate(request("GET")); err != nil || user.LoggedIn() || r.Permissions(user).Can(Projects, Get, "default") {
+	if user, err := r.Authenticate(request("GET")); err != nil || user.LoggedIn() ||
+		r.Permissions(user).Can(Projects, Get, "default") {
 		t.Errorf("anonymous is %+v, %v", user, err)
 	}
 	_, err := r.Authenticate(request("POST", "Sec-Fetch-Site", "cross-site"))
@@ -331,7 +337,8 @@ func TestStreamsEnd(t *testing.T) {
 	<-admin.Done()
 	r.is(context.Cause(admin), ErrUnauthenticated)
 
-	expiring, cancel := r.While(t.Context(), &User{Kind: Local, Name: "a", Expires: time.Now().Add(time.Millisecond)}, nil)
+	expiring, cancel := r.While(t.Context(), &User{Kind: Local, Name: "a", Expires: time.Now().Add(time.Millisecond)},
+		nil)
 	defer cancel()
 	<-expiring.Done()
 	r.is(context.Cause(expiring), errExpired)
@@ -384,7 +391,8 @@ func TestInitialize(t *testing.T) {
 	canLogIn := func() error {
 		in := r.settings.Load().in
 		password := in.Secrets[initialPasswordSecret].Data["password"]
-		err := bcrypt.CompareHashAndPassword([]byte(in.Secrets[argo.MainSecret].Data["admin.password"]), []byte(password))
+		err := bcrypt.CompareHashAndPassword([]byte(in.Secrets[argo.MainSecret].Data["admin.password"]),
+			[]byte(password))
 		if err == nil {
 			_, err = r.Login(t.Context(), Admin, password)
 		}

@@ -203,7 +203,9 @@ func setPassword(secret map[string]string, name string, hash []byte) {
 }
 
 // CreateToken returns a new API token of an account. Without an id it makes one; a lifetime of zero has no end.
-func (c *Control) CreateToken(ctx context.Context, actor *User, name, id string, lifetime time.Duration) (string, error) {
+func (c *Control) CreateToken(
+	ctx context.Context, actor *User, name, id string, lifetime time.Duration,
+) (string, error) {
 	account, err := c.account(actor, Update, name)
 	if err != nil {
 		return "", err
@@ -253,7 +255,8 @@ func (c *Control) newToken(subject, id string, lifetime time.Duration) (string, 
 	token, record, err := c.settings.Load().issue(subject, cmp.Or(id, uuid.NewString()), lifetime)
 	return token, func(tokens []Token) ([]Token, error) {
 		if len(tokens) >= tokensLimit {
-			tokens = slices.DeleteFunc(tokens, func(t Token) bool { return t.ExpiresAt != 0 && t.ExpiresAt < record.IssuedAt })
+			tokens = slices.DeleteFunc(tokens,
+				func(t Token) bool { return t.ExpiresAt != 0 && t.ExpiresAt < record.IssuedAt })
 		}
 		switch {
 		case slices.ContainsFunc(tokens, func(t Token) bool { return t.ID == record.ID }):
@@ -268,7 +271,10 @@ func (c *Control) newToken(subject, id string, lifetime time.Duration) (string, 
 // removeToken finds a token by its id, or without one by when it was issued.
 func removeToken(id string, issuedAt int64) tokenEdit {
 	return func(tokens []Token) ([]Token, error) {
-		i := slices.IndexFunc(tokens, func(t Token) bool { return id != "" && t.ID == id || id == "" && t.IssuedAt == issuedAt })
+		i := slices.IndexFunc(tokens, func(t Token) bool {
+			return id != "" && t.ID == id || id == "" &&
+				t.IssuedAt == issuedAt
+		})
 		if i < 0 {
 			return nil, refuse(ErrNotFound, "token '%s' does not exist", cmp.Or(id, strconv.FormatInt(issuedAt, 10)))
 		}

@@ -151,7 +151,8 @@ func (s *settings) unseal(token, issuer string) (jwt.MapClaims, error) {
 // issue returns a token of an account or a role, and its record.
 func (s *settings) issue(subject, id string, lifetime time.Duration) (string, Token, error) {
 	record := Token{ID: id, IssuedAt: time.Now().Unix()}
-	claims := jwt.MapClaims{"iss": localIssuer, "sub": subject, "jti": id, "iat": record.IssuedAt, "nbf": record.IssuedAt}
+	claims := jwt.MapClaims{"iss": localIssuer, "sub": subject, "jti": id, "iat": record.IssuedAt,
+		"nbf": record.IssuedAt}
 	if lifetime > 0 {
 		record.ExpiresAt = record.IssuedAt + int64(lifetime/time.Second)
 		claims["exp"] = record.ExpiresAt
@@ -186,7 +187,7 @@ func (c *Control) stillValid(u *User) error {
 		return errNoToken
 	case !u.Expires.IsZero() && !time.Now().Before(u.Expires):
 		return errExpired
-	case held.key != nil && !hmac.Equal(held.key, s.key), s.revoked(u):
+	case held.key != nil && !hmac.Equal(held.key, s.key), c.revoked.Load().include(u):
 		return errWithdrawn
 	case u.Kind == SSO && (s.provider == nil || !s.provider.sameTrust(held.provider)):
 		return errWithdrawn

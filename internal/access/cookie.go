@@ -20,7 +20,8 @@ const (
 // tokenOf returns a request's token, and whether its sender had to know it.
 func tokenOf(r *http.Request) (token string, bearer bool) {
 	for _, value := range r.Header.Values("Authorization") {
-		if scheme, token, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") && strings.Count(token, ".") == 2 {
+		if scheme, token, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") &&
+			strings.Count(token, ".") == 2 {
 			return strings.TrimSpace(token), true
 		}
 	}

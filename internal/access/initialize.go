@@ -42,7 +42,8 @@ func (c *Control) Initialize(ctx context.Context, withTLS bool) error {
 			}
 			changed = c.Changed()
 			// A Secret that has been deleted is left to whoever is about to make it anew.
-			if secret, exists := c.settings.Load().in.Secrets[argo.MainSecret]; exists && secret.Data[signingKey] == "" {
+			if secret, exists := c.settings.Load().in.Secrets[argo.MainSecret]; exists &&
+				secret.Data[signingKey] == "" {
 				if err := c.fillSecret(ctx, withTLS); err != nil && ctx.Err() == nil {
 					slog.Error("cannot store the server's keys", "error", err)
 				}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/uuid"
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/plumbcd/plumb/internal/store"
 )
 
 const (
@@ -21,11 +23,8 @@ const (
 	loginQueue = 64
 	// decoyHash is checked where there is no password, so that the time taken does not tell which accounts exist.
 	decoyHash = "$2a$10$N9qo8uLOickgx2ZMRZoMyeIjZAgcfl7p92ldGxad68LJZdL17lhWy"
-
-	// revokedSecret lists the sessions that have been ended early, as "subject.claims: issued expires". A key that
-	// is a subject alone stands for all its sessions up to that time.
-	revokedSecret = "plumb-revoked-sessions"
-	revokedLimit  = 5000
+	// revokedLimit keeps the revocations well within one Secret.
+	revokedLimit = 5000
 )
 
 type logins struct {
@@ -113,21 +112,25 @@ func (c *Control) logout(w http.ResponseWriter, r *http.Request) (*User, error) 
 		return u, nil
 	}
 	slog.Info("logged out", "user", u.Name)
-	return u, c.editSecret(r.Context(), revokedSecret, func(list map[string]string) error {
-		ended := span{u.credential.issuedAt.Unix(), u.Expires.Unix()}
-		if u.Expires.IsZero() {
-			ended.expires = 1 << 40
-		}
-		list[u.revocationKey()+"."+u.credential.digest] = ended.String()
-		shorten(list, time.Now().Unix())
-		return nil
-	})
+	return u, c.editSecret(context.WithoutCancel(r.Context()), store.RevokedSessions,
+		func(list map[string]string) error {
+			ended := span{u.credential.issuedAt.Unix(), u.Expires.Unix()}
+			if u.Expires.IsZero() {
+				ended.expires = 1 << 40
+			}
+			list[u.revocationKey()+"."+u.credential.digest] = ended.String()
+			shorten(list, time.Now().Unix())
+			return nil
+		})
 }
 
 func (u *User) revocationKey() string { return digest(u.Issuer + " " + u.Subject) }
 
-func (s *settings) revoked(u *User) bool {
-	list := s.in.Secrets[revokedSecret].Data
+// revocations lists the sessions that have been ended early, as "subject.claims: issued expires". A key that is a
+// subject alone stands for all its sessions up to that time.
+type revocations map[string]string
+
+func (list revocations) include(u *User) bool {
 	if len(list) == 0 || u.Kind != SSO && u.credential.capability != Login {
 		return false
 	}

@@ -188,7 +188,8 @@ func (v *view) allows(resource, action, object string) bool {
 		return false
 	})
 	return t.allow.find(object, func(r *rule) bool {
-		return denied == nil || slices.ContainsFunc(v.reached[r], func(j int) bool { return !slices.Contains(denied, j) })
+		return denied == nil || slices.ContainsFunc(v.reached[r],
+			func(j int) bool { return !slices.Contains(denied, j) })
 	})
 }
 

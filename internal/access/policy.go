@@ -80,7 +80,8 @@ type ruleSet struct {
 func newRuleSet() ruleSet { return ruleSet{rules: map[string][]*rule{}, roles: map[string][]string{}} }
 
 func (s *ruleSet) addGlobs(subject, resource, action, object string, deny bool) {
-	s.rules[subject] = append(s.rules[subject], &rule{globPattern(resource), globPattern(action), globPattern(object), deny})
+	s.rules[subject] = append(s.rules[subject],
+		&rule{globPattern(resource), globPattern(action), globPattern(object), deny})
 }
 
 // addLine reads one line. A fault that it can confine to the line goes to s.problems; any other is an error.
@@ -167,7 +168,8 @@ func (p *policy) read() error {
 		p.regex = true
 	case "", "glob":
 	default:
-		p.problems = append(p.problems, fmt.Sprintf("policy.matchMode is %q, not glob or regex; patterns are globs", mode))
+		p.problems = append(p.problems, fmt.Sprintf("policy.matchMode is %q, not glob or regex; patterns are globs",
+			mode))
 	}
 	if text := p.data["scopes"]; strings.TrimSpace(text) != "" && yaml.Unmarshal([]byte(text), &p.scopes) != nil {
 		return errors.New("scopes is not a list such as [groups, email]")

@@ -37,8 +37,10 @@ func TestPolicy(t *testing.T) {
 	const everything = "g, ops, role:admin\n"
 	admin := &User{Kind: Local, Subject: Admin}
 	shop := projectWith("shop",
-		argo.ProjectRole{Name: "dev", Groups: []string{"devs", `"cn=a,ou=b"`}, Policies: []string{"p, proj:shop:dev, applications, sync, */*, allow"}},
-		argo.ProjectRole{Name: "torn", Groups: []string{"torn"}, Policies: []string{"p, proj:shop:torn, applications, *, shop/*, allow", "p, deny"}},
+		argo.ProjectRole{Name: "dev", Groups: []string{"devs", `"cn=a,ou=b"`},
+			Policies: []string{"p, proj:shop:dev, applications, sync, */*, allow"}},
+		argo.ProjectRole{Name: "torn", Groups: []string{"torn"},
+			Policies: []string{"p, proj:shop:torn, applications, *, shop/*, allow", "p, deny"}},
 	)
 	for _, tc := range []struct {
 		name, policy, fallback, mode string
@@ -48,30 +50,47 @@ func TestPolicy(t *testing.T) {
 	}{
 		{name: "nothing by default", user: member("ops"), no: "applications get a/b,projects get a"},
 		{name: "admin", user: admin, yes: "applications action/apps/Deployment/restart a/b,exec create a/b,logs get a/n/b", no: "extensions invoke x"},
-		{name: "readonly", fallback: "role:readonly", user: &User{}, yes: "clusters get https://a,logs get a/b", no: "applications sync a/b,exec create a/b"},
-		{name: "the default cannot be denied", fallback: "role:readonly", policy: "p, someone, *, *, *, deny", user: member(), yes: "applications get a/b"},
-		{name: "groups are judged apart", policy: everything + "g, locked, role:none\np, role:none, *, *, *, deny", user: member("locked", "ops"), yes: "applications delete a/b"},
-		{name: "a group needs a g line", policy: "p, ops, *, *, *, allow", user: member("ops"), no: "applications get a/b"},
-		{name: "update is not for objects", policy: "p, someone, applications, update, *, allow", user: member(), yes: "applications update a/b", no: "applications update//Pod/n/p a/b"},
-		{name: "as saved on Windows", policy: "\ufeff# ops\r\n\r\n  g, ops, role:admin\r\n", user: member("ops"), yes: "applications sync a/b"},
-		{name: "a role stays in its project", user: member("devs"), yes: "applications sync shop/a,projects get shop", no: "applications sync other/a,projects get other"},
+		{name: "readonly", fallback: "role:readonly", user: &User{}, yes: "clusters get https://a,logs get a/b",
+			no: "applications sync a/b,exec create a/b"},
+		{name: "the default cannot be denied", fallback: "role:readonly", policy: "p, someone, *, *, *, deny",
+			user: member(), yes: "applications get a/b"},
+		{name: "groups are judged apart", policy: everything + "g, locked, role:none\np, role:none, *, *, *, deny",
+			user: member("locked", "ops"), yes: "applications delete a/b"},
+		{name: "a group needs a g line", policy: "p, ops, *, *, *, allow", user: member("ops"),
+			no: "applications get a/b"},
+		{name: "update is not for objects", policy: "p, someone, applications, update, *, allow", user: member(),
+			yes: "applications update a/b", no: "applications update//Pod/n/p a/b"},
+		{name: "as saved on Windows", policy: "\ufeff# ops\r\n\r\n  g, ops, role:admin\r\n", user: member("ops"),
+			yes: "applications sync a/b"},
+		{name: "a role stays in its project", user: member("devs"), yes: "applications sync shop/a,projects get shop",
+			no: "applications sync other/a,projects get other"},
 		{name: "a quoted group", user: member("cn=a,ou=b"), yes: "applications sync shop/a"},
 		{name: "a role that cannot be read", user: member("torn"), no: "applications get shop/a"},
-		{name: "a token stays in its project", policy: "g, proj:other:ci, role:admin", user: &User{Kind: ProjectRole, Subject: "proj:other:ci"}, no: "applications get shop/a"},
-		{name: "built-in roles work with regex", mode: "regex", policy: everything, user: member("ops"), yes: "applications sync a/b"},
-		{name: "regex is not anchored", mode: "regex", policy: "p, someone, applications, get, shop/a, allow", user: member(), yes: "applications get workshop/ab"},
+		{name: "a token stays in its project", policy: "g, proj:other:ci, role:admin",
+			user: &User{Kind: ProjectRole, Subject: "proj:other:ci"}, no: "applications get shop/a"},
+		{name: "built-in roles work with regex", mode: "regex", policy: everything, user: member("ops"),
+			yes: "applications sync a/b"},
+		{name: "regex is not anchored", mode: "regex", policy: "p, someone, applications, get, shop/a, allow",
+			user: member(), yes: "applications get workshop/ab"},
 
-		{name: "unreadable", fallback: "role:readonly", policy: everything + "p, ops, applications, delete, deny", user: member("ops", "admin", "devs"),
-			no: "applications get shop/a,applications sync shop/a", problem: "policy.csv:2: want"},
-		{name: "admin can mend it", policy: `p, "`, user: admin, yes: "applications sync a/b", problem: "a quote is misplaced"},
-		{name: "a malformed deny", policy: everything + "p, ops, applications, delete, [prod/*, deny", user: member("ops"),
-			yes: "applications sync prod/a", no: "applications delete prod/a", problem: "malformed"},
-		{name: "a misspelt deny", policy: everything + "p, ops, applications, delete, *, Deny # no", user: member("ops"), no: "applications delete a/b"},
-		{name: "a malformed allow", mode: "regex", policy: "p, someone, *, *, *, allow", user: member(), no: "applications get a/b", problem: "not a regular expression"},
-		{name: "an empty subject", policy: "g, , role:admin", user: &User{}, no: "applications get a/b", problem: "the subject is empty"},
+		{name: "unreadable", fallback: "role:readonly", policy: everything + "p, ops, applications, delete, deny",
+			user: member("ops", "admin", "devs"),
+			no:   "applications get shop/a,applications sync shop/a", problem: "policy.csv:2: want"},
+		{name: "admin can mend it", policy: `p, "`, user: admin, yes: "applications sync a/b",
+			problem: "a quote is misplaced"},
+		{name: "a malformed deny", policy: everything + "p, ops, applications, delete, [prod/*, deny",
+			user: member("ops"),
+			yes:  "applications sync prod/a", no: "applications delete prod/a", problem: "malformed"},
+		{name: "a misspelt deny", policy: everything + "p, ops, applications, delete, *, Deny # no",
+			user: member("ops"), no: "applications delete a/b"},
+		{name: "a malformed allow", mode: "regex", policy: "p, someone, *, *, *, allow", user: member(),
+			no: "applications get a/b", problem: "not a regular expression"},
+		{name: "an empty subject", policy: "g, , role:admin", user: &User{}, no: "applications get a/b",
+			problem: "the subject is empty"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			p := permissionsOf(tc.user, map[string]string{"policy.csv": tc.policy, "policy.default": tc.fallback, "policy.matchMode": tc.mode}, shop)
+			p := permissionsOf(tc.user, map[string]string{"policy.csv": tc.policy, "policy.default": tc.fallback,
+				"policy.matchMode": tc.mode}, shop)
 			for want, requests := range map[bool]string{true: tc.yes, false: tc.no} {
 				for request := range strings.FieldsFuncSeq(requests, func(r rune) bool { return r == ',' }) {
 					if f := strings.Fields(request); p.Can(f[0], f[1], f[2]) != want {
@@ -79,7 +98,8 @@ func TestPolicy(t *testing.T) {
 					}
 				}
 			}
-			if got := strings.Join(p.policy.problems, "\n"); !strings.Contains(got, tc.problem) || (got == "") != (tc.problem == "") {
+			if got := strings.Join(p.policy.problems, "\n"); !strings.Contains(got, tc.problem) ||
+				(got == "") != (tc.problem == "") {
 				t.Errorf("the problems are %q, want %q", got, tc.problem)
 			}
 		})
@@ -129,7 +149,8 @@ func (o oracle) can(u *User, resource, action, object string) bool {
 	}
 	name, _, scoped := strings.Cut(object, "/")
 	e, inProject := o.projects[name]
-	if inProject = inProject && (scoped && resource != Projects && resource != Accounts || !scoped && resource == Projects); !inProject {
+	if inProject = inProject && (scoped && resource != Projects && resource != Accounts || !scoped &&
+		resource == Projects); !inProject {
 		e = o.global
 	} else if u.Kind == ProjectRole && !strings.HasPrefix(u.Subject, "proj:"+name+":") {
 		return false
@@ -146,7 +167,8 @@ func TestAgreesWithCasbin(t *testing.T) {
 	allowed := 0
 	rapid.Check(t, func(t *rapid.T) {
 		regex := rapid.Bool().Draw(t, "regex")
-		resource, action := of("* * applications app* projects {logs,clusters} accounts"), of("* * get sync action/* ?et")
+		resource, action := of("* * applications app* projects {logs,clusters} accounts"),
+			of("* * get sync action/* ?et")
 		object := of("* */* p/* p* pq/* */web p/web p/w* p/*/web */*b p pq {p,pq}/db p/[dw]* [!p]*")
 		if regex {
 			resource, action = of(".* . applications ^app projects logs|clusters"), of(".* get ^sync$ action/.*")
@@ -160,14 +182,18 @@ func TestAgreesWithCasbin(t *testing.T) {
 				action.Draw(t, "action"), object.Draw(t, "object"), of("allow allow deny").Draw(t, "effect"))
 		})
 		quoted := func(lines []string) []string {
-			return strings.Split(regexp.MustCompile(`\{\S*[^,\s]`).ReplaceAllString(strings.Join(lines, "\n"), `"$0"`), "\n")
+			return strings.Split(regexp.MustCompile(`\{\S*[^,\s]`).ReplaceAllString(strings.Join(lines, "\n"), `"$0"`),
+				"\n")
 		}
 		global := rapid.SliceOfN(line, 4, 24).Draw(t, "policy")
-		o := oracle{newEnforcer(t, global, regex), map[string]*casbin.Enforcer{}, rapid.SampledFrom([]string{"", "role:a"}).Draw(t, "default")}
+		o := oracle{newEnforcer(t, global, regex), map[string]*casbin.Enforcer{},
+			rapid.SampledFrom([]string{"", "role:a"}).Draw(t, "default")}
 		var projects []*argo.Project
 		for _, name := range []string{"p", "pq"} {
-			own, groups := rapid.SliceOfN(line, 0, 5).Draw(t, name), rapid.SliceOfN(of("ops dev ann"), 0, 2).Draw(t, "groups")
-			projects = append(projects, projectWith(name, argo.ProjectRole{Name: "r", Policies: quoted(own), Groups: groups}))
+			own, groups := rapid.SliceOfN(line, 0, 5).Draw(t, name),
+				rapid.SliceOfN(of("ops dev ann"), 0, 2).Draw(t, "groups")
+			projects = append(projects, projectWith(name,
+				argo.ProjectRole{Name: "r", Policies: quoted(own), Groups: groups}))
 			own = append(own, fmt.Sprintf("p, proj:%s:r, projects, get, %[1]s, allow", name))
 			for _, group := range groups {
 				own = append(own, fmt.Sprintf("g, %s, proj:%s:r", group, name))
@@ -184,7 +210,8 @@ func TestAgreesWithCasbin(t *testing.T) {
 		} {
 			p := permissionsOf(u, data, projects...)
 			for range 25 {
-				resource, action := of("applications projects logs accounts").Draw(t, "on"), of("get sync action/a/b").Draw(t, "do")
+				resource, action := of("applications projects logs accounts").Draw(t, "on"),
+					of("get sync action/a/b").Draw(t, "do")
 				object := of("p pq p/web p/db pq/web pq/db p/team/web x/web").Draw(t, "to")
 				got, want := p.Can(resource, action, object), o.can(u, resource, action, object)
 				if got != want {
@@ -202,7 +229,8 @@ func TestAgreesWithCasbin(t *testing.T) {
 
 // BenchmarkFilter narrows a policy of 500 rules, all of which reach the user, and filters 5,000 Applications.
 func BenchmarkFilter(b *testing.B) {
-	for name, pattern := range map[string]string{"projects": "team-%d/*", "prefixes": "team-1/app-%d*", "suffixes": "*/app-%d", "roles": ""} {
+	for name, pattern := range map[string]string{"projects": "team-%d/*", "prefixes": "team-1/app-%d*",
+		"suffixes": "*/app-%d", "roles": ""} {
 		var (
 			policy   = "g, ops, role:ops\n"
 			projects []*argo.Project

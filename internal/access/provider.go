@@ -110,7 +110,8 @@ func (s *settings) readProvider(old *provider) {
 	if len(s.urls) == 0 {
 		s.report("oidc.config needs url in argocd-cm for logins from a browser")
 	}
-	if s.provider = p; old != nil && old.insecure == p.insecure && reflect.DeepEqual(old.providerConfig, p.providerConfig) {
+	if s.provider = p; old != nil && old.insecure == p.insecure &&
+		reflect.DeepEqual(old.providerConfig, p.providerConfig) {
 		s.provider = old
 	}
 }

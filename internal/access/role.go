@@ -58,7 +58,8 @@ func (c *Control) editRoleTokens(ctx context.Context, actor *User, name, role st
 	project := c.store.Project(name)
 	i := roleIndex(project, role)
 	member := i >= 0 && !c.settings.Load().policy.broken &&
-		slices.ContainsFunc(project.Spec.Roles[i].Groups, func(g string) bool { return slices.Contains(actor.Groups, g) })
+		slices.ContainsFunc(project.Spec.Roles[i].Groups,
+			func(g string) bool { return slices.Contains(actor.Groups, g) })
 	if err := c.Permissions(actor).Check(Projects, Update, name); err != nil && !member {
 		return err
 	} else if project == nil {

@@ -76,7 +76,8 @@ func (c *Control) exchangeGrant(w http.ResponseWriter, r *http.Request) {
 		}
 	)
 	err := refuse(ErrInvalid, "want JSON with idToken and accessToken, and a server with single sign-on")
-	if s := c.settings.Load(); s.provider != nil && json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 2*tokenLimit), &grant) == nil {
+	if s := c.settings.Load(); s.provider != nil &&
+		json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 2*tokenLimit), &grant) == nil {
 		answer.Token, err = c.admit(r.Context(), s, grant, "")
 	}
 	status := http.StatusOK
@@ -137,7 +138,8 @@ func (c *Control) ReturnURL(target string) string {
 		return target
 	}
 	for _, base := range s.urls {
-		if u.Scheme == base.Scheme && u.Host == base.Host && u.User == nil && strings.HasPrefix(u.Path+"/", base.Path+"/") {
+		if u.Scheme == base.Scheme && u.Host == base.Host && u.User == nil &&
+			strings.HasPrefix(u.Path+"/", base.Path+"/") {
 			return target
 		}
 	}
@@ -192,7 +194,8 @@ func (c *Control) beginLogin(w http.ResponseWriter, r *http.Request) (string, er
 		}
 	}
 	s.setCookie(w, r, flowCookie+state, flow, int(flowLifetime.Seconds()))
-	options := append((&OIDC{Claims: s.provider.Claims}).ClaimsOption(), oidc.Nonce(nonce), oauth2.S256ChallengeOption(verifier))
+	options := append((&OIDC{Claims: s.provider.Claims}).ClaimsOption(), oidc.Nonce(nonce),
+		oauth2.S256ChallengeOption(verifier))
 	if s.provider.DomainHint != "" {
 		options = append(options, oauth2.SetAuthURLParam("domain_hint", s.provider.DomainHint))
 	}
@@ -243,7 +246,8 @@ func (s *settings) withUserInfo(ctx context.Context, id *oidc.IDToken, grant Gra
 	}
 	endpoint := discovered.UserInfoEndpoint()
 	if p.UserInfoPath != "" {
-		endpoint = strings.TrimSuffix(cmp.Or(p.UserInfoBaseURL, p.Issuer), "/") + "/" + strings.TrimPrefix(p.UserInfoPath, "/")
+		endpoint = strings.TrimSuffix(cmp.Or(p.UserInfoBaseURL, p.Issuer), "/") + "/" +
+			strings.TrimPrefix(p.UserInfoPath, "/")
 	}
 	ctx, cancel := context.WithTimeout(oidc.ClientContext(ctx, p.client), providerLimit)
 	defer cancel()

@@ -163,8 +163,10 @@ func TestProviderTokens(t *testing.T) {
 
 func TestReturnURL(t *testing.T) {
 	r := newRig(t)
-	r.set("ConfigMap", argo.SettingsConfigMap, keys{"url": "https://cd.example.com", "additionalUrls": "[https://example.com/cd]"})
-	for _, target := range []string{"/applications?a=b#c", "https://cd.example.com", "https://example.com/cd/applications"} {
+	r.set("ConfigMap", argo.SettingsConfigMap,
+		keys{"url": "https://cd.example.com", "additionalUrls": "[https://example.com/cd]"})
+	for _, target := range []string{"/applications?a=b#c", "https://cd.example.com",
+		"https://example.com/cd/applications"} {
 		if got := r.ReturnURL(target); got != target {
 			t.Errorf("%s leads to %s", target, got)
 		}
@@ -172,7 +174,8 @@ func TestReturnURL(t *testing.T) {
 	for _, target := range []string{
 		"", "//other.example", `/\other.example`, "/\t/other.example", "/.//other.example", "/a/..//other.example",
 		"javascript:alert(1)", "https://cd.example.com.other.example", "https://cd.example.com@other.example",
-		"http://cd.example.com", "https://example.com/cdx", "https://example.com/cd/../x", "https://example.com/cd/%2e%2e/x",
+		"http://cd.example.com", "https://example.com/cdx", "https://example.com/cd/../x",
+		"https://example.com/cd/%2e%2e/x",
 	} {
 		if got := r.ReturnURL(target); got != "/" {
 			t.Errorf("%s leads to %s", target, got)

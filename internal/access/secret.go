@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -34,9 +35,10 @@ func (c *Control) editSecret(ctx context.Context, name string, edit func(data ma
 		write := c.store.Client.Update
 		secret, err := c.store.Client.Get(ctx, kube.Secrets, c.store.Namespace, name)
 		if apierrors.IsNotFound(err) {
-			write, secret = c.store.Client.Create, manifest.Object{"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{
-				"name": name, "namespace": c.store.Namespace, "labels": map[string]any{argo.PartOfLabel: "argocd"},
-			}}
+			write, secret = c.store.Client.Create,
+				manifest.Object{"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{
+					"name": name, "namespace": c.store.Namespace, "labels": map[string]any{argo.PartOfLabel: "argocd"},
+				}}
 		} else if err != nil {
 			return fmt.Errorf("reading the Secret %s: %w", name, err)
 		}
@@ -67,7 +69,11 @@ func (c *Control) editSecret(ctx context.Context, name string, edit func(data ma
 	defer cancel()
 	for ctx.Err() == nil {
 		changed := c.Changed()
-		if shows(c.settings.Load().in.Secrets[name].Data, before, after) {
+		seen := c.settings.Load().in.Secrets[name].Data
+		if name == store.RevokedSessions {
+			seen = *c.revoked.Load()
+		}
+		if shows(seen, before, after) {
 			break
 		}
 		select {

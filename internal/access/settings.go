@@ -81,7 +81,8 @@ func (s *settings) readURLs() {
 			continue
 		}
 		u, err := url.Parse(strings.TrimRight(text, "/"))
-		if err != nil || u.Scheme != "https" && u.Scheme != "http" || s.origins.AddTrustedOrigin(u.Scheme+"://"+u.Host) != nil {
+		if err != nil || u.Scheme != "https" && u.Scheme != "http" ||
+			s.origins.AddTrustedOrigin(u.Scheme+"://"+u.Host) != nil {
 			s.report("an entry of url or additionalUrls is not an http or https URL, and is ignored")
 			continue
 		}
@@ -97,7 +98,8 @@ func (s *settings) basePath() string {
 
 // ParseDuration is time.ParseDuration that also reads whole days, as in 30d.
 func ParseDuration(text string) (time.Duration, error) {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil &&
+		strings.HasSuffix(text, "d") {
 		return time.Duration(days) * 24 * time.Hour, nil
 	}
 	return time.ParseDuration(text)

@@ -15,7 +15,8 @@ import (
 
 // newRemote returns the commands that drive a running installation.
 func newRemote() []*cobra.Command {
-	return argocd.Commands(argocd.Host{Exit: func(code int, err error) error { return exitError{code, err} }, Core: core})
+	return argocd.Commands(argocd.Host{Exit: func(code int, err error) error { return exitError{code, err} },
+		Core: core})
 }
 
 func core(ctx context.Context, kubeContext string) (http.Handler, func(), error) {

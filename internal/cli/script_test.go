@@ -23,7 +23,7 @@ import (
 
 func TestMain(m *testing.M) {
 	render.RunWorkerIfAsked()
-	testscript.Main(m, map[string]func(){"plumb": func() { os.Exit(Main()) }})
+	testscript.Main(m, map[string]func(){"plumb": func() { os.Exit(Main()) }, "browser": browse})
 }
 
 // TestScripts runs testdata/script. Beside testscript's own commands there are:
@@ -34,6 +34,7 @@ func TestMain(m *testing.M) {
 //	serve               run plumb serve for $NS at $SERVER, until the script ends
 //	admin               log in there as admin, whose password is $PASSWORD
 //	token NAME          make a ServiceAccount in $DEST, and set $TOKEN
+//	provider            run an OIDC provider at $ISSUER, for the public client "cli"
 //	expand FILE...      expand the variables in files
 //	exits CODE ARGS...  run plumb, which must end with a code
 //	await REGEXP ARGS…  run plumb until its output matches
@@ -47,10 +48,13 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"cluster": scripted((*script).cluster), "apply": scripted((*script).apply), "commit": scripted((*script).commit),
-			"serve": scripted((*script).serve), "expand": scripted((*script).expand), "exits": scripted((*script).exits),
-			"await": scripted((*script).await), "capture": scripted((*script).capture), "admin": scripted((*script).admin),
-			"token": scripted((*script).token),
+			"cluster": scripted((*script).cluster), "apply": scripted((*script).apply),
+			"commit": scripted((*script).commit),
+			"serve":  scripted((*script).serve), "expand": scripted((*script).expand),
+			"exits": scripted((*script).exits),
+			"await": scripted((*script).await), "capture": scripted((*script).capture),
+			"admin": scripted((*script).admin),
+			"token": scripted((*script).token), "provider": scripted((*script).provider),
 		},
 	})
 }

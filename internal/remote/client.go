@@ -169,7 +169,8 @@ func (c *Client) open(ctx context.Context, r Request) (io.ReadCloser, error) {
 	for attempt := 0; ; attempt++ {
 		body, err := c.send(ctx, r)
 		// A write that may have arrived is not repeated: it could start a second sync.
-		if attempt >= c.Retries || !Is(err, api.ResourceExhausted) && (!Is(err, api.Unavailable) || r.Method != http.MethodGet) {
+		if attempt >= c.Retries || !Is(err, api.ResourceExhausted) &&
+			(!Is(err, api.Unavailable) || r.Method != http.MethodGet) {
 			return body, err
 		}
 		if err := Pause(ctx, attempt); err != nil {

@@ -75,20 +75,21 @@ func (c *Client) SingleSignOn(ctx context.Context, listener net.Listener, callba
 	config.RedirectURL = callback + "/auth/callback"
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
 	returned := make(chan *http.Request, 1)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/auth/callback" || r.FormValue("state") != state {
-			http.Error(w, "This is not the login that the command is waiting for.", http.StatusBadRequest)
-			return
-		}
-		const page = "You can close this page and go back to the terminal.\n"
-		w.Header().Set("Content-Length", fmt.Sprint(len(page)))
-		fmt.Fprint(w, page)
-		_ = http.NewResponseController(w).Flush()
-		select {
-		case returned <- r:
-		default:
-		}
-	})}
+	server := &http.Server{ReadHeaderTimeout: time.Minute,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/auth/callback" || r.FormValue("state") != state {
+				http.Error(w, "This is not the login that the command is waiting for.", http.StatusBadRequest)
+				return
+			}
+			const page = "You can close this page and go back to the terminal.\n"
+			w.Header().Set("Content-Length", fmt.Sprint(len(page)))
+			fmt.Fprint(w, page)
+			_ = http.NewResponseController(w).Flush()
+			select {
+			case returned <- r:
+			default:
+			}
+		})}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 	visit(config.AuthCodeURL(state, append(public.ClaimsOption(), oauth2.S256ChallengeOption(verifier))...))
@@ -97,7 +98,8 @@ func (c *Client) SingleSignOn(ctx context.Context, listener net.Listener, callba
 		return User{}, ctx.Err()
 	case r := <-returned:
 		if r.Form.Has("error") {
-			return User{}, fmt.Errorf("the provider refused the login: %s %s", r.Form.Get("error"), r.Form.Get("error_description"))
+			return User{}, fmt.Errorf("the provider refused the login: %s %s", r.Form.Get("error"),
+				r.Form.Get("error_description"))
 		}
 		granted, err := config.Exchange(ctx, r.Form.Get("code"), oauth2.VerifierOption(verifier))
 		return c.session(ctx, granted, err)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 
@@ -12,6 +13,19 @@ import (
 
 // helmReleaseType marks the Secrets in which Helm keeps its releases. They are large, and no settings.
 const helmReleaseType = "helm.sh/release.v1"
+
+// RevokedSessions is the Secret that each logout changes. It is no part of the Installation, whose every change has
+// all Applications compared again.
+const RevokedSessions = "plumb-revoked-sessions"
+
+// OnRevokedSessions calls changed with that Secret's data, if it exists, and again whenever it changes.
+func (s *Store) OnRevokedSessions(changed func(map[string]string)) {
+	s.secrets.Subscribe(func(old, current *argo.Config) {
+		if cmp.Or(current, old).Name == RevokedSessions {
+			changed(cmp.Or(current, &argo.Config{}).Data)
+		}
+	})
+}
 
 // Installation returns the current settings and Secrets.
 func (s *Store) Installation() *argo.Installation { return s.installation.Load() }
@@ -50,6 +64,7 @@ func (s *Store) followInstallation(ctx context.Context) {
 
 func (s *Store) publish() {
 	in := &argo.Installation{Namespace: s.Namespace, ConfigMaps: byName(s.configMaps), Secrets: byName(s.secrets)}
+	delete(in.Secrets, RevokedSessions)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if reflect.DeepEqual(in, s.Installation()) {

@@ -1,10 +1,13 @@
 package argocd
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strings"
 	"time"
+
+	"golang.org/x/crypto/bcrypt"
 
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
@@ -18,7 +21,8 @@ func accountCommand() command {
 			run: func(c *call) error { return accountListing.fetch(c, "account", nil) }},
 		{use: "get", short: "Show an account and its tokens", example: "--account ci", run: getAccount,
 			flags: []flag{account, output("wide", "name", "json", "yaml")}},
-		{use: "get-user-info,whoami", short: "Show who you are", run: whoAmI, flags: []flag{output("", "json", "yaml")}},
+		{use: "get-user-info,whoami", short: "Show who you are", run: whoAmI,
+			flags: []flag{output("", "json", "yaml")}},
 		{use: "can-i ACTION RESOURCE SUBRESOURCE", short: "Say whether you may do something", run: canI,
 			example: "sync applications 'default/*'\ncreate clusters '*'"},
 		{use: "update-password", short: "Change a password", example: "\n--account alice", run: updatePassword,
@@ -26,9 +30,11 @@ func accountCommand() command {
 				{"account", "", account.help}, {"current-password", "", "your own password (default: ask)"},
 				{"new-password", "", "the new password (default: ask)"},
 			}},
-		{use: "generate-token", short: "Make an API token", example: "--account ci --expires-in 90d", run: generateToken,
+		{use: "generate-token", short: "Make an API token", example: "--account ci --expires-in 90d",
+			run:   generateToken,
 			flags: []flag{account, expiresIn, {"id", "", "the token's id (default: a new UUID)"}}},
-		{use: "delete-token ID", short: "Withdraw an API token", example: "--account ci deploys", flags: []flag{account},
+		{use: "delete-token ID", short: "Withdraw an API token", example: "--account ci deploys",
+			flags: []flag{account},
 			run: func(c *call) error {
 				name, err := c.account()
 				if err != nil {
@@ -38,7 +44,14 @@ func accountCommand() command {
 					return c.send(http.MethodDelete, remote.Path("account", name, "token", c.args[0]), nil, nil, nil)
 				})
 			}},
-		{use: "session-token", short: "Print the token of the current login", run: sessionToken, flags: []flag{output("", "json")}},
+		{use: "bcrypt", short: "Print the hash of a password, as argocd-secret holds it",
+			flags: []flag{{"password", "", "the password (default: ask)"}}, run: func(c *call) error {
+				password, err := c.flagOrAsk("password", "Password: ", true)
+				hash, tooLong := bcrypt.GenerateFromPassword([]byte(password), bcrypt.DefaultCost)
+				return c.done(cmp.Or(err, tooLong), "%s", hash)
+			}},
+		{use: "session-token", short: "Print the token of the current login", run: sessionToken,
+			flags: []flag{output("", "json")}},
 	}}
 }
 
@@ -81,10 +94,12 @@ func getAccount(c *call) error {
 	return c.show(a, func() {
 		c.facts(20, "Name:", a.Name, "Enabled:", a.Enabled, "Capabilities:", strings.Join(a.Capabilities, ", "))
 		c.say("\nTokens:")
-		c.table(either(len(a.Tokens) == 0, "NONE", "ID,ISSUED AT,EXPIRING AT"), mapped(a.Tokens, func(t api.AccountToken) row {
-			expired := t.ExpiresAt != 0 && t.ExpiresAt < time.Now().Unix()
-			return row{t.ID, unixTime(t.IssuedAt, ""), unixTime(t.ExpiresAt, "never") + either(expired, " (expired)", "")}
-		}))
+		c.table(either(len(a.Tokens) == 0, "NONE", "ID,ISSUED AT,EXPIRING AT"),
+			mapped(a.Tokens, func(t api.AccountToken) row {
+				expired := t.ExpiresAt != 0 && t.ExpiresAt < time.Now().Unix()
+				return row{t.ID, unixTime(t.IssuedAt, ""),
+					unixTime(t.ExpiresAt, "never") + either(expired, " (expired)", "")}
+			}))
 	})
 }
 
@@ -157,7 +172,8 @@ func sessionToken(c *call) error {
 	}
 	token, claims := c.connected.Token, remote.ClaimsOf(c.connected.Token)
 	facts := map[string]string{
-		"token": token, "type": either(info.Issuer == "argocd", "local", "sso"), "issuer": info.Issuer, "username": info.Username,
+		"token": token, "type": either(info.Issuer == "argocd", "local", "sso"), "issuer": info.Issuer,
+		"username": info.Username,
 	}
 	if claims.ExpiresAt != nil {
 		facts["expires_at"] = unixTime(claims.ExpiresAt.Unix(), "")

@@ -35,7 +35,8 @@ func appCommand() command {
 			{"repo,r", "", "only those from a repository"}, {"path,P", "", "only those from a path"},
 			{"cluster,c", "", "only those for a cluster, by name or URL"},
 		}},
-		{use: "get APPNAME", short: "Show an Application", example: "guestbook\nguestbook --refresh -o tree", run: getApp,
+		{use: "get APPNAME", short: "Show an Application", example: "guestbook\nguestbook --refresh -o tree",
+			run: getApp,
 			flags: slices.Concat(refreshes, whichSource, []flag{
 				appOutput, timeout, {"show-operation", false, "show the last operation"},
 				{"show-params", false, "show Helm's parameters"},
@@ -105,7 +106,8 @@ func (c *call) chosen(filter api.AppQuery) ([]string, error) {
 	filter.AppNamespace = c.text("app-namespace")
 	apps, err := items[*argo.Application](c, "applications", filter)
 	if err == nil && len(apps) == 0 && c.cmd.Name() == "sync" {
-		err = failed("No matching apps found for filter: %s", strings.Join(append(filter.Projects, filter.Selector), " "))
+		err = failed("No matching apps found for filter: %s",
+			strings.Join(append(filter.Projects, filter.Selector), " "))
 	}
 	return append(c.args, mapped(apps, func(app *argo.Application) string { return qualified(app.Meta) })...), err
 }
@@ -212,7 +214,8 @@ func getApp(c *call) error {
 func (c *call) printParameters(source *argo.Source) {
 	if source.Helm != nil {
 		c.say("")
-		c.table("NAME,VALUE", mapped(source.Helm.Parameters, func(p argo.HelmParameter) row { return row{p.Name, p.Value} }))
+		c.table("NAME,VALUE", mapped(source.Helm.Parameters,
+			func(p argo.HelmParameter) row { return row{p.Name, p.Value} }))
 	}
 }
 
@@ -230,14 +233,16 @@ func (c *call) printSummary(app *argo.Application) {
 	}
 	closed := opens(windows.Active, "deny") || opens(windows.Assigned, "allow") && !opens(windows.Active, "allow")
 	c.facts(20, "SyncWindow:",
-		either(err != nil, "Unknown", either(!windows.CanSync, "Sync Denied", either(closed, "Manual Allowed", "Sync Allowed"))))
+		either(err != nil, "Unknown", either(!windows.CanSync, "Sync Denied",
+			either(closed, "Manual Allowed", "Sync Allowed"))))
 	if len(windows.Assigned) > 0 {
 		c.facts(20, "Assigned Windows:", strings.Join(mapped(windows.Assigned, func(w argo.SyncWindow) string {
 			return w.Kind + ":" + w.Schedule + ":" + w.Duration
 		}), ","))
 	}
 	target, sync := firstSource(spec).TargetRevision, app.Status.Sync
-	status := string(sync.Status) + map[argo.SyncCode]string{argo.Synced: " to " + target, argo.OutOfSync: " from " + target}[sync.Status]
+	status := string(sync.Status) + map[argo.SyncCode]string{argo.Synced: " to " + target,
+		argo.OutOfSync: " from " + target}[sync.Status]
 	if len(sync.Revision) > 7 && (len(target) < 7 || !strings.HasPrefix(sync.Revision, target)) {
 		status += " (" + sync.Revision[:7] + ")"
 	}
@@ -251,7 +256,8 @@ func (c *call) printSources(spec *argo.Spec) {
 		c.facts(20, "- Repo:", s.RepoURL, "  Target:", s.TargetRevision)
 		for _, fact := range [][2]string{
 			{"  Path:", s.Path}, {"  Chart:", s.Chart}, {"  Ref:", s.Ref},
-			{"  Helm Values:", strings.Join(made(&s.Helm).ValueFiles, ",")}, {"  Name Prefix:", made(&s.Kustomize).NamePrefix},
+			{"  Helm Values:", strings.Join(made(&s.Helm).ValueFiles, ",")},
+			{"  Name Prefix:", made(&s.Kustomize).NamePrefix},
 		} {
 			if fact[1] != "" {
 				c.facts(20, fact[0], fact[1])
@@ -284,7 +290,8 @@ func why(c *call) error {
 	return c.show(answer, func() {
 		c.out.Printf(show.Bold, "%s\n", answer.Summary)
 		for _, reason := range answer.Reasons {
-			c.out.Printf(map[string]show.Style{"error": show.Red, "warning": show.Yellow}[reason.Severity], "\n%s\n", reason.Text)
+			c.out.Printf(map[string]show.Style{"error": show.Red, "warning": show.Yellow}[reason.Severity], "\n%s\n",
+				reason.Text)
 			for _, detail := range reason.Details {
 				c.facts(2, "", detail)
 			}

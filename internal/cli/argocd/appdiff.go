@@ -18,16 +18,20 @@ import (
 
 func diffCommands() []command {
 	return []command{
-		{use: "diff APPNAME", short: "Show what a sync would change; the exit code is 1 if anything", run: diffApp, misuse: 2,
+		{use: "diff APPNAME", short: "Show what a sync would change; the exit code is 1 if anything", run: diffApp,
+			misuse:  2,
 			example: "guestbook\nguestbook --revision pull/42/head -o unified\nguestbook --local ./guestbook",
 			flags: slices.Concat(refreshes, revisionFlags, diffTuning, []flag{
 				{"exit-code", true, "fail if there is a difference"}, {"diff-exit-code", 1, "with this code"},
 				output("normal", "unified"), {"server-side-diff", idle{false}, oneDiff},
-				{"server-side-generate", idle{false}, "the folder is rendered on this machine, by the server's own renderer"},
+				{"server-side-generate", idle{false},
+					"the folder is rendered on this machine, by the server's own renderer"},
 				{"local-include", idle{[]string(nil)}, "the render reads whichever files it needs"},
 			})},
-		{use: "manifests APPNAME", short: "Print an Application's objects", example: "guestbook\nguestbook --source live",
-			run: printManifests, flags: append(slices.Clip(revisionFlags), flag{"source", oneOf{"git", "live"}, "from where"})},
+		{use: "manifests APPNAME", short: "Print an Application's objects",
+			example: "guestbook\nguestbook --source live",
+			run:     printManifests, flags: append(slices.Clip(revisionFlags),
+				flag{"source", oneOf{"git", "live"}, "from where"})},
 	}
 }
 
@@ -47,7 +51,8 @@ func (c *call) desired(app *argo.Application) ([]manifest.Object, error) {
 	if c.text("local") != "" {
 		answer.Manifests, err = c.localManifests(app)
 	} else {
-		answer, err = get[api.Manifests](c, appPath(refOf(app), "manifests"), api.GetManifests{AppRef: refOf(app), At: at})
+		answer, err = get[api.Manifests](c, appPath(refOf(app), "manifests"),
+			api.GetManifests{AppRef: refOf(app), At: at})
 	}
 	return mapped(answer.Manifests, objectOf), err
 }

@@ -43,9 +43,10 @@ func editCommands() []command {
 			example: "guestbook --repo https://git.example.com/values.git --ref values"},
 		{use: "remove-source APPNAME", short: "Remove one of an Application's sources", run: removeSource,
 			example: "guestbook --source-position 2", flags: whichSource},
-		{use: "edit APPNAME", short: "Change an Application's spec in $EDITOR", example: "guestbook", run: func(c *call) error {
-			return c.changeSpec(nil)
-		}},
+		{use: "edit APPNAME", short: "Change an Application's spec in $EDITOR", example: "guestbook",
+			run: func(c *call) error {
+				return c.changeSpec(nil)
+			}},
 		{use: "patch APPNAME", short: "Patch an Application", run: patchApp,
 			example: `guestbook --type merge --patch '{"spec": {"source": {"targetRevision": "v2"}}}'`,
 			flags:   []flag{{"patch", "", "the patch"}, {"type", oneOf{"json", "merge"}, "its type"}}},
@@ -66,7 +67,8 @@ func editCommands() []command {
 				return c.done(c.send(http.MethodPost, appPath(request.AppRef, "pause"), nil, request, nil),
 					"Application '%s' paused", request.Name)
 			}},
-		{use: "resume APPNAME", short: "End a pause", example: "guestbook", run: steer(http.MethodDelete, "pause", "resumed")},
+		{use: "resume APPNAME", short: "End a pause", example: "guestbook",
+			run: steer(http.MethodDelete, "pause", "resumed")},
 	}
 }
 
@@ -118,7 +120,8 @@ func createApps(c *call) (err error) {
 		if err := c.send(http.MethodPost, "applications", c.validating(""), app, &now); err != nil {
 			return err
 		}
-		c.say("application '%s' %s", now.Meta.Name, outcome(missing, &old.Meta, &now.Meta, argo.Equal(old.Spec, now.Spec)))
+		c.say("application '%s' %s", now.Meta.Name,
+			outcome(missing, &old.Meta, &now.Meta, argo.Equal(old.Spec, now.Spec)))
 	}
 	return nil
 }
@@ -128,7 +131,8 @@ func outcome(missing error, old, now *argo.Meta, sameSpec bool) string {
 	kept := func(m *argo.Meta) argo.Meta {
 		return argo.Meta{Labels: m.Labels, Annotations: m.Annotations, Finalizers: m.Finalizers}
 	}
-	return either(missing != nil, "created", either(sameSpec && argo.Equal(kept(old), kept(now)), "unchanged", "updated"))
+	return either(missing != nil, "created", either(sameSpec && argo.Equal(kept(old), kept(now)), "unchanged",
+		"updated"))
 }
 
 // source returns the source that the flags mean. It points into the spec.

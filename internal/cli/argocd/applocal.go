@@ -69,7 +69,10 @@ func (c *call) localManifests(app *argo.Application) ([]string, error) {
 		Fetch: func(ctx context.Context, ref source.Ref) (source.Snapshot, error) {
 			return sources.Resolve(ctx, ref, time.Time{})
 		},
-		Download: func(ctx context.Context, url string) ([]byte, error) { return sources.ValueFile(ctx, url, time.Time{}) },
+		Download: func(ctx context.Context, url string) ([]byte,
+			error) {
+			return sources.ValueFile(ctx, url, time.Time{})
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -141,10 +144,12 @@ func (c *call) localDifferences(app *argo.Application, known []api.ResourceDiff)
 func changeOf(app *argo.Application, desired, live manifest.Object, scaled bool) ([]difference, error) {
 	key, ignored := live.Key(), []diff.Rule(nil)
 	for _, rule := range app.Spec.IgnoreDifferences {
-		if glob.Match(rule.Group, key.Group) && glob.Match(rule.Kind, key.Kind) && cmp.Or(rule.Name, key.Name) == key.Name &&
+		if glob.Match(rule.Group, key.Group) && glob.Match(rule.Kind, key.Kind) &&
+			cmp.Or(rule.Name, key.Name) == key.Name &&
 			cmp.Or(rule.Namespace, key.Namespace) == key.Namespace {
 			ignored = append(ignored,
-				diff.Rule{JSONPointers: rule.JSONPointers, JQPaths: rule.JQPathExpressions, Managers: rule.ManagedFieldsManagers})
+				diff.Rule{JSONPointers: rule.JSONPointers, JQPaths: rule.JQPathExpressions,
+					Managers: rule.ManagedFieldsManagers})
 		}
 	}
 	ignore, _ := diff.NewIgnore(ignored...) // the server reports a faulty rule

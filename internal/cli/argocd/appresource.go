@@ -27,8 +27,9 @@ func resourceCommands() []command {
 	}
 	all := flag{"all", false, "do so to every object that matches"}
 	return []command{
-		{use: "resources APPNAME", short: "List an Application's objects", example: "guestbook\nguestbook --output tree",
-			run: listResources, flags: []flag{
+		{use: "resources APPNAME", short: "List an Application's objects",
+			example: "guestbook\nguestbook --output tree",
+			run:     listResources, flags: []flag{
 				inProject, {"orphaned", false, "only the orphans; with false, none of them"},
 				{"output", oneOf{"", "tree", "tree=detailed"}, "the format"},
 			}},
@@ -46,18 +47,23 @@ func resourceCommands() []command {
 			flags: append(slices.Clip(which), inProject, all, flag{"force", false, "do not wait for a grace period"},
 				flag{"orphan", false, "leave what it owns"})},
 		{use: "actions", short: "List and run the actions of objects", sub: []command{
-			{use: "list APPNAME", short: "List the actions of an Application's objects", example: "guestbook", run: listActions,
+			{use: "list APPNAME", short: "List the actions of an Application's objects", example: "guestbook",
+				run:   listActions,
 				flags: append(slices.Clip(which), flag{"out,o", oneOf{"", "json", "yaml"}, "the format"})},
 			{use: "run APPNAME ACTION", short: "Run an action", run: runAction,
 				example: "guestbook restart --kind Deployment --all\nguestbook scale --kind Deployment --param replicas=3",
 				flags:   append(slices.Clip(which), all, flag{"param", []string(nil), "a parameter, as NAME=VALUE"})},
 		}},
 		{use: "logs APPNAME", short: "Print the logs of an Application's Pods", run: printLogs,
-			example: "guestbook --tail 100\nguestbook --kind Deployment --name web -f", flags: append(slices.Clip(which[:3]), []flag{
-				{"name", "", "its name"}, {"container,c", "", "the container"}, {"follow,f", false, "go on as lines are written"},
-				{"tail", 0, "only so many of the last lines"}, {"since-seconds", 0, "only the lines of so many seconds"},
+			example: "guestbook --tail 100\nguestbook --kind Deployment --name web -f",
+			flags: append(slices.Clip(which[:3]), []flag{
+				{"name", "", "its name"}, {"container,c", "", "the container"},
+				{"follow,f", false, "go on as lines are written"},
+				{"tail", 0, "only so many of the last lines"},
+				{"since-seconds", 0, "only the lines of so many seconds"},
 				{"until-time", "", "only the lines before a time, such as 2026-01-31T12:00:00Z"},
-				{"filter", "", "only the lines that hold a text"}, {"match-case,m", false, "let case count in the filter"},
+				{"filter", "", "only the lines that hold a text"},
+				{"match-case,m", false, "let case count in the filter"},
 				{"previous,p", false, "those of the container's run before this one"},
 			}...)},
 	}
@@ -147,7 +153,8 @@ func listResources(c *call) error {
 		}
 		walk(nodes, func(lines string, node api.Node) {
 			if health := made(&node.Health); lines == "" || c.text("output") != "" {
-				rows = append(rows, append(row{lines + node.Group, node.Kind, node.Namespace, node.Name, either(i == 1, "Yes", "No")},
+				rows = append(rows, append(row{lines + node.Group, node.Kind, node.Namespace, node.Name,
+					either(i == 1, "Yes", "No")},
 					either(detailed, row{age(node), health.Status, health.Message}, nil)...))
 			}
 		})
@@ -168,9 +175,11 @@ func (c *call) eachObject(many, owned bool, do func(api.ResourceRef) error) erro
 	is := func(name, value string) bool { return c.text(name) == "" || c.text(name) == value }
 	walk(tree.Nodes, func(lines string, n api.Node) {
 		if n.UID != "" && (lines == "" || owned || c.text("resource-name") != "") && is("kind", n.Kind) &&
-			is("namespace", n.Namespace) && is("resource-name", n.Name) && (!c.given("group") || c.text("group") == n.Group) {
+			is("namespace", n.Namespace) && is("resource-name", n.Name) &&
+			(!c.given("group") || c.text("group") == n.Group) {
 			refs = append(refs, api.ResourceRef{
-				AppRef: app, Group: n.Group, Version: n.Version, Kind: n.Kind, Namespace: n.Namespace, ResourceName: n.Name,
+				AppRef: app, Group: n.Group, Version: n.Version, Kind: n.Kind, Namespace: n.Namespace,
+				ResourceName: n.Name,
 			})
 		}
 	})
@@ -200,7 +209,7 @@ func getResources(c *call) error {
 		if err != nil {
 			return err
 		}
-		object, err := manifest.FromJSON([]byte(answer.Manifest))
+		object := objectOf(answer.Manifest)
 		if !c.on("show-managed-fields") {
 			object.Delete("metadata", "managedFields")
 		}
@@ -208,8 +217,8 @@ func getResources(c *call) error {
 		if fields := c.list("filter-fields"); len(fields) > 0 {
 			value = pick(value, append(fields, "metadata.name"))
 		}
-		if err != nil || c.forMachines() {
-			return cmp.Or(err, c.show(value, nil), c.done(nil, "---"))
+		if c.forMachines() {
+			return c.done(c.show(value, nil), "---")
 		}
 		flatten("", value, func(path string, leaf any) { rows = append(rows, row{path, ref.ResourceName, leaf}) })
 		return nil
@@ -316,8 +325,9 @@ func printLogs(c *call) (err error) {
 			AppRef: c.ref(c.args[0]), Group: c.text("group"), Kind: c.text("kind"), Namespace: c.text("namespace"),
 			ResourceName: c.text("name"),
 		},
-		Container: c.text("container"), SinceSeconds: int64(c.number("since-seconds")), TailLines: int64(c.number("tail")),
-		Follow: c.on("follow"), Previous: c.on("previous"), Filter: c.text("filter"), MatchCase: c.on("match-case"),
+		Container: c.text("container"), SinceSeconds: int64(c.number("since-seconds")),
+		TailLines: int64(c.number("tail")),
+		Follow:    c.on("follow"), Previous: c.on("previous"), Filter: c.text("filter"), MatchCase: c.on("match-case"),
 	}
 	if c.text("until-time") != "" {
 		if query.UntilTime, err = time.Parse(time.RFC3339, c.text("until-time")); err != nil {

@@ -33,8 +33,9 @@ func setCommand() command {
 			}},
 		{use: "generate FILE...", short: "Print the Applications that an ApplicationSet would make",
 			example: "previews.yaml -o yaml", run: generate, flags: []flag{format}},
-		{use: "delete APPSETNAME...", short: "Delete ApplicationSets, and their Applications", example: "previews --yes",
-			run: deleteSets, flags: []flag{yes, {"wait", false, "wait until it is gone"}}},
+		{use: "delete APPSETNAME...", short: "Delete ApplicationSets, and their Applications",
+			example: "previews --yes",
+			run:     deleteSets, flags: []flag{yes, {"wait", false, "wait until it is gone"}}},
 	}, flag{"appset-namespace,N", "", "the namespace of the ApplicationSet (default: the installation's)"})}
 }
 
@@ -56,7 +57,8 @@ var setListing = listing[*argo.ApplicationSet]{
 			}
 		}
 		return row{
-			qualified(set.Meta), spec.Project, cmp.Or(set.Spec.SyncPolicy.ApplicationsSync, "nil"), set.Status.Health.Status,
+			qualified(set.Meta), spec.Project, cmp.Or(set.Spec.SyncPolicy.ApplicationsSync, "nil"),
+			set.Status.Health.Status,
 			joined(holding, ",", "<none>"), source.RepoURL, source.Path, source.TargetRevision,
 		}
 	},
@@ -85,9 +87,10 @@ func (c *call) printSet(set *argo.ApplicationSet) {
 	c.facts(20, "SyncPolicy:", policyOf(spec, "<none>", "Automated", "Automated (Prune)"))
 	if len(set.Status.Conditions) > 0 {
 		c.say("")
-		c.table("CONDITION,STATUS,MESSAGE,LAST TRANSITION", mapped(set.Status.Conditions, func(x argo.SetCondition) row {
-			return row{x.Type, x.Status, x.Message, moment(x.LastTransitionTime)}
-		}))
+		c.table("CONDITION,STATUS,MESSAGE,LAST TRANSITION",
+			mapped(set.Status.Conditions, func(x argo.SetCondition) row {
+				return row{x.Type, x.Status, x.Message, moment(x.LastTransitionTime)}
+			}))
 	}
 	if c.on("show-params") {
 		c.printParameters(new(firstSource(spec)))
@@ -117,12 +120,14 @@ func (c *call) createSet(set *argo.ApplicationSet) error {
 	ref, path := c.setRef(qualified(set.Meta))
 	old, missing := get[argo.ApplicationSet](c, path, ref)
 	now := &argo.ApplicationSet{}
-	err := c.send(http.MethodPost, "applicationsets", map[string]bool{"upsert": c.on("upsert"), "dryRun": c.on("dry-run")}, set, now)
+	err := c.send(http.MethodPost, "applicationsets",
+		map[string]bool{"upsert": c.on("upsert"), "dryRun": c.on("dry-run")}, set, now)
 	if err != nil {
 		return err
 	}
 	c.cmd.PrintErrf("ApplicationSet '%s' %s%s\n", oneLine(now.Meta.Name),
-		outcome(missing, &old.Meta, &now.Meta, argo.Equal(old.Spec, now.Spec)), either(c.on("dry-run"), " (dry-run)", ""))
+		outcome(missing, &old.Meta, &now.Meta, argo.Equal(old.Spec, now.Spec)),
+		either(c.on("dry-run"), " (dry-run)", ""))
 	if c.on("wait") && !c.on("dry-run") {
 		err = c.followSet(ref, func(set *argo.ApplicationSet) (bool, error) {
 			if set == nil {

@@ -34,7 +34,8 @@ var sourceFields = []field[src]{
 	{"values-literal-file", "a file or URL whose values go into the spec", helm(literalValues)},
 	{"release-name", "Helm's release name", helm(func(h *argo.Helm) any { return &h.ReleaseName })},
 	{"helm-version", "Helm's version", helm(func(h *argo.Helm) any { return &h.Version })},
-	{"helm-pass-credentials", "send credentials to all domains", helm(func(h *argo.Helm) any { return &h.PassCredentials })},
+	{"helm-pass-credentials", "send credentials to all domains",
+		helm(func(h *argo.Helm) any { return &h.PassCredentials })},
 	{"helm-set", "a value, as NAME=VALUE", helm(helmParameters(false))},
 	{"helm-set-string", "a string value, as NAME=VALUE", helm(helmParameters(true))},
 	{"parameter,p", "the same as --helm-set", helm(helmParameters(false))},
@@ -46,10 +47,12 @@ var sourceFields = []field[src]{
 		})
 	})},
 	{"helm-skip-crds", "leave out the chart's crds folder", helm(func(h *argo.Helm) any { return &h.SkipCrds })},
-	{"helm-skip-schema-validation", "do not check values", helm(func(h *argo.Helm) any { return &h.SkipSchemaValidation })},
+	{"helm-skip-schema-validation", "do not check values",
+		helm(func(h *argo.Helm) any { return &h.SkipSchemaValidation })},
 	{"helm-skip-tests", "leave out the chart's tests", helm(func(h *argo.Helm) any { return &h.SkipTests })},
 	{"helm-namespace", "the release's namespace", helm(func(h *argo.Helm) any { return &h.Namespace })},
-	{"helm-kube-version", "the Kubernetes version that the chart sees", helm(func(h *argo.Helm) any { return &h.KubeVersion })},
+	{"helm-kube-version", "the Kubernetes version that the chart sees",
+		helm(func(h *argo.Helm) any { return &h.KubeVersion })},
 	{"helm-api-versions", "an API version that the chart sees", helm(func(h *argo.Helm) any { return &h.APIVersions })},
 
 	{"nameprefix", "Kustomize's name prefix", kustomize(func(k *kust) any { return &k.NamePrefix })},
@@ -71,20 +74,30 @@ var sourceFields = []field[src]{
 	{"kustomize-common-annotation", "an annotation for all objects, as NAME=VALUE",
 		kustomize(func(k *kust) any { k.CommonAnnotations = nil; return entries(&k.CommonAnnotations) })},
 	{"kustomize-force-common-label", "replace labels", kustomize(func(k *kust) any { return &k.ForceCommonLabels })},
-	{"kustomize-force-common-annotation", "replace annotations", kustomize(func(k *kust) any { return &k.ForceCommonAnnotations })},
-	{"kustomize-label-without-selector", "keep labels out of selectors", kustomize(func(k *kust) any { return &k.LabelWithoutSelector })},
-	{"kustomize-label-include-templates", "put labels on templates", kustomize(func(k *kust) any { return &k.LabelIncludeTemplates })},
-	{"kustomize-kube-version", "the Kubernetes version that charts see", kustomize(func(k *kust) any { return &k.KubeVersion })},
-	{"kustomize-api-versions", "an API version that charts see", kustomize(func(k *kust) any { return &k.APIVersions })},
-	{"ignore-missing-components", "skip components that do not exist", kustomize(func(k *kust) any { return &k.IgnoreMissingComponents })},
+	{"kustomize-force-common-annotation", "replace annotations",
+		kustomize(func(k *kust) any { return &k.ForceCommonAnnotations })},
+	{"kustomize-label-without-selector", "keep labels out of selectors",
+		kustomize(func(k *kust) any { return &k.LabelWithoutSelector })},
+	{"kustomize-label-include-templates", "put labels on templates",
+		kustomize(func(k *kust) any { return &k.LabelIncludeTemplates })},
+	{"kustomize-kube-version", "the Kubernetes version that charts see",
+		kustomize(func(k *kust) any { return &k.KubeVersion })},
+	{"kustomize-api-versions", "an API version that charts see",
+		kustomize(func(k *kust) any { return &k.APIVersions })},
+	{"ignore-missing-components", "skip components that do not exist",
+		kustomize(func(k *kust) any { return &k.IgnoreMissingComponents })},
 
 	{"directory-recurse", "read subfolders too", func(s *src) any { return &made(&s.Directory).Recurse }},
 	{"directory-include", "a glob of the files to read", func(s *src) any { return &made(&s.Directory).Include }},
 	{"directory-exclude", "a glob of the files to skip", func(s *src) any { return &made(&s.Directory).Exclude }},
-	{"jsonnet-tla-str", "a top-level argument, as NAME=STRING", func(s *src) any { return variables(&jsonnet(s).TLAs, false) }},
-	{"jsonnet-tla-code", "a top-level argument, as NAME=CODE", func(s *src) any { return variables(&jsonnet(s).TLAs, true) }},
-	{"jsonnet-ext-var-str", "a variable, as NAME=STRING", func(s *src) any { return variables(&jsonnet(s).ExtVars, false) }},
-	{"jsonnet-ext-var-code", "a variable, as NAME=CODE", func(s *src) any { return variables(&jsonnet(s).ExtVars, true) }},
+	{"jsonnet-tla-str", "a top-level argument, as NAME=STRING",
+		func(s *src) any { return variables(&jsonnet(s).TLAs, false) }},
+	{"jsonnet-tla-code", "a top-level argument, as NAME=CODE",
+		func(s *src) any { return variables(&jsonnet(s).TLAs, true) }},
+	{"jsonnet-ext-var-str", "a variable, as NAME=STRING",
+		func(s *src) any { return variables(&jsonnet(s).ExtVars, false) }},
+	{"jsonnet-ext-var-code", "a variable, as NAME=CODE",
+		func(s *src) any { return variables(&jsonnet(s).ExtVars, true) }},
 	{"jsonnet-libs", "a folder of libraries", func(s *src) any {
 		return each(func(lib string) error { upsert(&jsonnet(s).Libs, lib, itself); return nil })
 	}},
@@ -99,12 +112,14 @@ var sourceFields = []field[src]{
 }
 
 var unsetFields = []field[src]{
-	{"parameter,p", "remove a Helm parameter", helm(func(h *argo.Helm) any { return without(&h.Parameters, parameterName) })},
+	{"parameter,p", "remove a Helm parameter",
+		helm(func(h *argo.Helm) any { return without(&h.Parameters, parameterName) })},
 	{"values", "remove a values file", helm(func(h *argo.Helm) any { return without(&h.ValueFiles, itself) })},
 	{"values-literal", "remove the values in the spec", helm(func(h *argo.Helm) any {
 		return toggle(func(on bool) { zero(&h.Values)(on); zero(&h.ValuesObject)(on) })
 	})},
-	{"ignore-missing-value-files", "unset it", helm(func(h *argo.Helm) any { return zero(&h.IgnoreMissingValueFiles) })},
+	{"ignore-missing-value-files", "unset it",
+		helm(func(h *argo.Helm) any { return zero(&h.IgnoreMissingValueFiles) })},
 	{"pass-credentials", "unset it", helm(func(h *argo.Helm) any { return zero(&h.PassCredentials) })},
 	{"nameprefix", "unset it", kustomize(func(k *kust) any { return zero(&k.NamePrefix) })},
 	{"namesuffix", "unset it", kustomize(func(k *kust) any { return zero(&k.NameSuffix) })},
@@ -114,7 +129,8 @@ var unsetFields = []field[src]{
 	{"kustomize-image", "remove an image", kustomize(func(k *kust) any {
 		return each(func(image string) error { return without(&k.Images, imageName)(imageName(image)) })
 	})},
-	{"kustomize-replica", "remove a workload's replicas", kustomize(func(k *kust) any { return without(&k.Replicas, replicaName) })},
+	{"kustomize-replica", "remove a workload's replicas",
+		kustomize(func(k *kust) any { return without(&k.Replicas, replicaName) })},
 	{"plugin-env", "remove a plugin's variable", func(s *src) any {
 		return each(func(name string) error {
 			if s.Plugin == nil {
@@ -131,7 +147,8 @@ var specFields = []field[argo.Spec]{
 	{"dest-server", "the cluster's URL", func(s *argo.Spec) any { return &s.Destination.Server }},
 	{"dest-name", "the cluster's name", func(s *argo.Spec) any { return &s.Destination.Name }},
 	{"dest-namespace", "the namespace to deploy to", func(s *argo.Spec) any { return &s.Destination.Namespace }},
-	{"revision-history-limit", "how many deployments to remember", func(s *argo.Spec) any { return made(&s.RevisionHistoryLimit) }},
+	{"revision-history-limit", "how many deployments to remember",
+		func(s *argo.Spec) any { return made(&s.RevisionHistoryLimit) }},
 	{"sync-policy", "manual or automated", func(s *argo.Spec) any {
 		return once(func(policy string) error {
 			switch policy {
@@ -311,7 +328,8 @@ func literalValues(h *argo.Helm) any {
 
 func variables(list *[]argo.JsonnetVar, code bool) each {
 	return pair(func(name, value string) error {
-		upsert(list, argo.JsonnetVar{Name: name, Value: value, Code: code}, func(v argo.JsonnetVar) string { return v.Name })
+		upsert(list, argo.JsonnetVar{Name: name, Value: value, Code: code},
+			func(v argo.JsonnetVar) string { return v.Name })
 		return nil
 	})
 }

@@ -25,7 +25,8 @@ var (
 		{"local-repo-root", "", "the top of the repository that holds that folder (default: that of its git repository)"},
 	}
 	diffTuning = []flag{
-		{"ignore-normalizer-jq-execution-timeout", idle{""}, oneDiff}, {"server-side-diff-concurrency", idle{0}, oneDiff},
+		{"ignore-normalizer-jq-execution-timeout", idle{""}, oneDiff},
+		{"server-side-diff-concurrency", idle{0}, oneDiff},
 		{"server-side-diff-max-batch-kb", idle{0}, oneDiff},
 	}
 	prune = flag{"prune", false, "delete the objects that have left the source"}
@@ -36,7 +37,8 @@ func syncCommands() []command {
 		{use: "sync [APPNAME...]", short: "Sync Applications, and wait until that has ended", run: syncApps,
 			example: "guestbook --prune\n-l team=payments --timeout 600\nguestbook --resource apps:Deployment:web",
 			flags: slices.Concat(revisionFlags, diffTuning, retryFlags(""), []flag{
-				selector, resourceFlag, timeout, appOutput, prune, {"project", []string(nil), "all Applications of a project"},
+				selector, resourceFlag, timeout, appOutput, prune,
+				{"project", []string(nil), "all Applications of a project"},
 				{"label", []string(nil), "only the objects with a label, as NAME=VALUE"},
 				{"dry-run", false, "change nothing"}, {"async", false, "do not wait"},
 				{"strategy", oneOf{"hook", "apply", ""}, "with or without hooks"},
@@ -49,7 +51,8 @@ func syncCommands() []command {
 			})},
 		{use: "wait [APPNAME...]", short: "Wait until Applications are Synced, Healthy and at rest", run: waitForApps,
 			example: "guestbook --timeout 300\nguestbook --health --resource apps:Deployment:web", flags: []flag{
-				selector, resourceFlag, timeout, appOutput, {"sync", false, "until Synced"}, {"health", false, "until Healthy"},
+				selector, resourceFlag, timeout, appOutput, {"sync", false, "until Synced"},
+				{"health", false, "until Healthy"},
 				{"suspended", false, "until Suspended"}, {"degraded", false, "until Degraded"},
 				{"operation", false, "until no operation runs"}, {"delete", false, "until deleted"},
 				{"hydrated", refused{false}, noHydrator},
@@ -87,7 +90,8 @@ func parseChoice(texts []string) (choice, error) {
 	return func(key manifest.Key) bool {
 		is := func(pattern, text string) bool { return pattern == "*" || pattern == text }
 		matches := func(p manifest.Key) bool {
-			return is(p.Group, key.Group) && is(p.Kind, key.Kind) && is(p.Namespace, key.Namespace) && is(p.Name, key.Name)
+			return is(p.Group, key.Group) && is(p.Kind, key.Kind) && is(p.Namespace, key.Namespace) &&
+				is(p.Name, key.Name)
 		}
 		return (included == nil || slices.ContainsFunc(included, matches)) && !slices.ContainsFunc(excluded, matches)
 	}, nil
@@ -119,7 +123,8 @@ func (c *call) revisions(app *argo.Application) (api.Revisions, error) {
 // syncChoice returns the objects that --resource and --label choose.
 func (c *call) syncChoice(app *argo.Application) (choice, error) {
 	patterns, labels := c.list("resource"), map[string]string{}
-	err := apply(c, []field[map[string]string]{{name: "label", at: func(m *map[string]string) any { return entries(m) }}}, &labels)
+	err := apply(c, []field[map[string]string]{{name: "label",
+		at: func(m *map[string]string) any { return entries(m) }}}, &labels)
 	if err != nil {
 		return nil, err
 	} else if len(labels) == 0 {
@@ -145,7 +150,8 @@ func (c *call) syncRequest(app *argo.Application, chosen choice) (request api.Sy
 	force := &argo.Force{Force: c.on("force")}
 	request = api.SyncApp{
 		AppRef: refOf(app), Prune: c.on("prune"), DryRun: c.on("dry-run"), RetryStrategy: c.retry("", nil),
-		Strategy: either(c.text("strategy") == "apply", &argo.SyncStrategy{Apply: force}, &argo.SyncStrategy{Hook: force}),
+		Strategy: either(c.text("strategy") == "apply", &argo.SyncStrategy{Apply: force},
+			&argo.SyncStrategy{Hook: force}),
 	}
 	for _, option := range [][2]string{
 		{"replace", "Replace"}, {"server-side", "ServerSideApply"}, {"apply-out-of-sync-only", "ApplyOutOfSyncOnly"},
@@ -162,7 +168,8 @@ func (c *call) syncRequest(app *argo.Application, chosen choice) (request api.Sy
 		}
 	}
 	if chosen != nil && len(request.Resources) == 0 {
-		return request, failed("No matching app resources found for resource filter: %s", strings.Join(c.list("resource"), ", "))
+		return request, failed("No matching app resources found for resource filter: %s",
+			strings.Join(c.list("resource"), ", "))
 	}
 	if request.At, err = c.revisions(app); err != nil || c.text("local") == "" {
 		return request, err

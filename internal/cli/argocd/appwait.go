@@ -180,7 +180,8 @@ func (w *waiter) wait(ref api.AppRef) error {
 // compared reports whether the status is about the sources that the spec has now.
 func compared(app *argo.Application) bool {
 	to := app.Status.Sync.ComparedTo
-	return to != nil && argo.Equal((&argo.Spec{Source: to.Source, Sources: to.Sources}).AllSources(), app.Spec.AllSources())
+	return to != nil && argo.Equal((&argo.Spec{Source: to.Source, Sources: to.Sources}).AllSources(),
+		app.Spec.AllSources())
 }
 
 func (w *waiter) take(app *argo.Application) (bool, error) {
@@ -193,8 +194,11 @@ func (w *waiter) take(app *argo.Application) (bool, error) {
 	degraded := w.progress(all)
 	if w.started != nil {
 		// The next operation may be waiting already, so the end of this one shows as a new result.
-		ended := last != nil && last.Phase.Done() &&
-			(app.Operation == nil || !argo.Equal(last, w.started.Status.OperationState))
+		same := argo.Equal(last, w.started.Status.OperationState)
+		if app.Operation == nil && same && (last == nil || !argo.Equal(&last.Operation, w.started.Operation)) {
+			return false, errors.New("the operation was withdrawn before it began")
+		}
+		ended := last != nil && last.Phase.Done() && (app.Operation == nil || !same)
 		if ended {
 			w.outcome = last
 		}

@@ -14,7 +14,8 @@ import (
 // clusterFields are those that cluster set has too.
 var clusterFields = []field[api.Cluster]{
 	{"name", "its name", func(x *api.Cluster) any { return &x.Name }},
-	{"namespace", "a namespace to which it is limited, or * for all", func(x *api.Cluster) any { return &x.Namespaces }},
+	{"namespace", "a namespace to which it is limited, or * for all",
+		func(x *api.Cluster) any { return &x.Namespaces }},
 	{"label", "a label, as NAME=VALUE", func(x *api.Cluster) any { return entries(&x.Labels) }},
 	{"annotation", "an annotation, as NAME=VALUE", func(x *api.Cluster) any { return entries(&x.Annotations) }},
 }
@@ -30,10 +31,12 @@ func clusterCommand() command {
 				return printOne(c, clusterListing, cluster, err)
 			}},
 		{use: "add KUBECONTEXT", short: "Add the cluster of a kubeconfig's context, with an account of its own there",
-			example: "production\nstaging --name stage --namespace web --namespace jobs", run: addCluster, flags: addClusterFlags},
+			example: "production\nstaging --name stage --namespace web --namespace jobs", run: addCluster,
+			flags: addClusterFlags},
 		{use: "set SERVER/NAME", short: "Change a cluster", example: "production --label region=eu", run: setCluster,
 			flags: flagsOf(clusterFields)},
-		{use: "rm SERVER/NAME...", short: "Remove clusters; nothing in them is deleted", example: "staging", flags: []flag{yes},
+		{use: "rm SERVER/NAME...", short: "Remove clusters; nothing in them is deleted", example: "staging",
+			flags: []flag{yes},
 			run: func(c *call) error {
 				return c.eachArg(func(id string) error {
 					return c.deleting("'"+id+"'", c.interactive(), func() error {
@@ -62,7 +65,8 @@ var clusterListing = listing[api.Cluster]{
 	"SERVER,NAME,VERSION,STATUS,MESSAGE,PROJECT",
 	func(x api.Cluster) row {
 		server := x.Server + either(len(x.Namespaces) > 0, fmt.Sprintf(" (%d namespaces)", len(x.Namespaces)), "")
-		return row{server, x.Name, x.Info.ServerVersion, x.Info.ConnectionState.Status, x.Info.ConnectionState.Message, x.Project}
+		return row{server, x.Name, x.Info.ServerVersion, x.Info.ConnectionState.Status, x.Info.ConnectionState.Message,
+			x.Project}
 	},
 	func(x api.Cluster) string { return x.Server },
 }

@@ -47,10 +47,12 @@ var execFields = []field[execProvider]{
 
 var newClusterFields = []field[api.Cluster]{
 	{"project", "the only project that may use it", func(x *api.Cluster) any { return &x.Project }},
-	{"cluster-resources", "with --namespace, manage cluster-scoped objects too", func(x *api.Cluster) any { return &x.ClusterResources }},
+	{"cluster-resources", "with --namespace, manage cluster-scoped objects too",
+		func(x *api.Cluster) any { return &x.ClusterResources }},
 	{"proxy-url", "a proxy through which to reach it", func(x *api.Cluster) any { return &x.Config.ProxyURL }},
 	{"disable-compression", "ask for plain answers", func(x *api.Cluster) any { return &x.Config.DisableCompression }},
-	{"aws-cluster-name", "log in to this EKS cluster", func(x *api.Cluster) any { return &made(&x.Config.AWS).ClusterName }},
+	{"aws-cluster-name", "log in to this EKS cluster",
+		func(x *api.Cluster) any { return &made(&x.Config.AWS).ClusterName }},
 	{"aws-role-arn", "as this role", func(x *api.Cluster) any { return &made(&x.Config.AWS).RoleARN }},
 	{"aws-profile", "with this profile", func(x *api.Cluster) any { return &made(&x.Config.AWS).Profile }},
 }
@@ -86,7 +88,8 @@ func addCluster(c *call) error {
 	}
 	// The user's own certificate and token stay on this machine.
 	cluster := api.Cluster{Name: c.args[0], Server: config.Host, Config: api.ClusterConfig{TLS: api.ClusterTLS{
-		Insecure: config.Insecure, ServerName: config.ServerName, CAData: base64.StdEncoding.EncodeToString(config.CAData),
+		Insecure: config.Insecure, ServerName: config.ServerName,
+		CAData: base64.StdEncoding.EncodeToString(config.CAData),
 	}}}
 	var program execProvider
 	err = cmp.Or(c.applyToCluster(&cluster), apply(c, newClusterFields, &cluster), apply(c, execFields, &program))
@@ -125,7 +128,8 @@ func (c *call) chooseEndpoint(client *kube.Client, cluster *api.Cluster) error {
 // managerObjects returns a ServiceAccount with all rights in some namespaces, or without any in the whole cluster.
 func managerObjects(system string, namespaces []string) []string {
 	const rbac = `{apiVersion: rbac.authorization.k8s.io/v1, kind: %s%s, metadata: {name: %s, namespace: %q}, %s}`
-	objects := []string{fmt.Sprintf(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s, namespace: %q}}`, managerAccount, system)}
+	objects := []string{fmt.Sprintf(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s, namespace: %q}}`,
+		managerAccount, system)}
 	for _, namespace := range either(len(namespaces) == 0, []string{""}, namespaces) {
 		kind, role := either(namespace == "", "ClusterRole", "Role"), managerAccount+"-role"
 		objects = append(objects,
@@ -145,14 +149,16 @@ func (c *call) managerToken(client *kube.Client, namespaces []string) (string, e
 	if c.text("service-account") == "" {
 		if objects = managerObjects(system, namespaces); c.interactive() {
 			where := joined(namespaces, ", ", "the whole cluster")
-			if ok, _ := c.agrees("This makes the ServiceAccount " + account + ", with all rights in " + where + ". Go on?"); !ok {
+			if ok, _ := c.agrees("This makes the ServiceAccount " + account + ", with all rights in " + where +
+				". Go on?"); !ok {
 				return "", ending{code: exitFailed}
 			}
 		}
 	}
 	secret := account + "-long-lived-token"
 	objects = append(objects, fmt.Sprintf(`{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, `+
-		`metadata: {name: %q, namespace: %q, annotations: {kubernetes.io/service-account.name: %q}}}`, secret, system, account))
+		`metadata: {name: %q, namespace: %q, annotations: {kubernetes.io/service-account.name: %q}}}`, secret, system,
+		account))
 	manifests, err := manifest.Decode("", []byte("---\n"+strings.Join(objects, "\n---\n")))
 	for i := 0; i < len(manifests) && err == nil; i++ {
 		var resource kube.Resource
@@ -166,15 +172,18 @@ func (c *call) managerToken(client *kube.Client, namespaces []string) (string, e
 	ctx, stop := context.WithTimeout(c.ctx, tokenPatience)
 	defer stop()
 	var token []byte
-	client.Follow(ctx, kube.Selection{Resource: kube.Secrets, Namespace: system, Fields: "metadata.name=" + secret}, func(e kube.Event) {
-		if e.Type == kube.Put && len(token) == 0 {
-			if token, _ = base64.StdEncoding.DecodeString(objectOf(string(e.JSON)).String("data", "token")); len(token) > 0 {
-				stop()
+	client.Follow(ctx, kube.Selection{Resource: kube.Secrets, Namespace: system, Fields: "metadata.name=" + secret},
+		func(e kube.Event) {
+			if e.Type == kube.Put && len(token) == 0 {
+				if token, _ = base64.StdEncoding.DecodeString(objectOf(string(e.JSON)).String("data",
+					"token")); len(token) > 0 {
+					stop()
+				}
 			}
-		}
-	})
+		})
 	if len(token) == 0 {
-		return "", fmt.Errorf("the cluster has put no token into the Secret %s/%s; does the ServiceAccount exist?", system, secret)
+		return "", fmt.Errorf("the cluster has put no token into the Secret %s/%s; does the ServiceAccount exist?",
+			system, secret)
 	}
 	return string(token), nil
 }

@@ -185,7 +185,8 @@ func completion(host Host, wanted []string) cobra.CompletionFunc {
 		defer c.close()
 		_ = c.readOptions() // completion has no way to show an error
 		word := strings.Trim(wanted[min(len(args), len(wanted)-1)], "[].")
-		if path := map[string]string{"APPNAME": "applications", "APPSETNAME": "applicationsets", "PROJECT": "projects"}[word]; path != "" {
+		if path := map[string]string{"APPNAME": "applications", "APPSETNAME": "applicationsets",
+			"PROJECT": "projects"}[word]; path != "" {
 			objects, _ := items[struct {
 				Meta argo.Meta `json:"metadata"`
 			}](c, path, map[string]string{"fields": "items.metadata.name"})

@@ -80,7 +80,8 @@ func (c *call) checkFlags(flags []flag) error {
 		switch value := f.value.(type) {
 		case oneOf:
 			if !slices.Contains(value, c.text(name)) {
-				return misuse("--%s is %q, not one of %s", name, c.text(name), strings.TrimPrefix(strings.Join(value, ", "), ", "))
+				return misuse("--%s is %q, not one of %s", name, c.text(name),
+					strings.TrimPrefix(strings.Join(value, ", "), ", "))
 			}
 		case refused:
 			return misuse("--%s is not supported: %s", name, f.help)
@@ -104,7 +105,8 @@ func (c *call) readOptions() error {
 	given := map[string]bool{}
 	c.cmd.Flags().Visit(func(f *pflag.Flag) { given[f.Name] = true })
 	for i := len(words) - 1; i > 0; i-- { // here, unlike on the command line, argocd reads "--insecure false"
-		if f := options.Lookup(strings.TrimPrefix(words[i-1], "--")); f != nil && (words[i] == "true" || words[i] == "false") {
+		if f := options.Lookup(strings.TrimPrefix(words[i-1], "--")); f != nil &&
+			(words[i] == "true" || words[i] == "false") {
 			words = slices.Replace(words, i-1, i+1, words[i-1]+"="+words[i])
 		}
 	}
@@ -221,7 +223,11 @@ func apply[T any](c *call, fields []field[T], into *T) (err error) {
 }
 
 func anyGiven(c *call, flags []flag) bool {
-	return slices.ContainsFunc(flags, func(f flag) bool { name, _, _ := strings.Cut(f.name, ","); return c.given(name) })
+	return slices.ContainsFunc(flags, func(f flag) bool {
+		name, _,
+			_ := strings.Cut(f.name, ",")
+		return c.given(name)
+	})
 }
 
 // made returns what p points to, after making it if need be.

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -56,27 +58,31 @@ func readAll[T any](c *call, name, kind string) ([]*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decodeAll[T](source.RedactURL(name), data, kind)
+	return decodeAll[T](c, source.RedactURL(name), data, kind)
 }
 
-func decodeAll[T any](name string, data []byte, kind string) (all []*T, err error) {
+func decodeAll[T any](c *call, name string, data []byte, kind string) (all []*T, err error) {
 	values, err := manifest.DecodeValues(name, data)
 	if err != nil {
 		return nil, err
 	}
-	for i, value := range values {
+	for _, value := range values {
 		object, ok := value.(map[string]any)
 		if value == nil {
 			continue
 		} else if found := manifest.Object(object).Kind(); !ok || found != "" && found != kind {
-			return nil, fmt.Errorf("%s: document %d is no %s", name, i+1, kind)
+			return nil, fmt.Errorf("%s holds something that is no %s", name, kind)
 		}
 		typed, err := convert[T](value)
 		if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
-			path := strings.ReplaceAll(strings.TrimPrefix(string(wrong.JSONPointer), "/"), "/", ".")
-			return nil, fmt.Errorf("%s: document %d: %s has the wrong type; it must be %s", name, i+1, path, wrong.GoType)
+			return nil, fmt.Errorf("%s has the wrong type; it must be %s", place(name, data, object, wrong),
+				wrong.GoType)
 		} else if err != nil {
 			return nil, err
+		}
+		_, err = convert[T](value, json.RejectUnknownMembers(true))
+		if unknown, ok := errors.AsType[*json.SemanticError](err); ok {
+			c.note("%s is unknown, and is left out", place(name, data, object, unknown))
 		}
 		all = append(all, typed)
 	}
@@ -86,12 +92,29 @@ func decodeAll[T any](name string, data []byte, kind string) (all []*T, err erro
 	return all, nil
 }
 
+// place returns the file and the field of a fault, with the line if the document is a whole manifest.
+func place(file string, data []byte, object manifest.Object, fault *json.SemanticError) string {
+	var path manifest.Path
+	for token := range fault.JSONPointer.Tokens() {
+		if index, err := strconv.Atoi(token); err == nil {
+			path = path.Item(index, "")
+		} else {
+			path = path.Field(token)
+		}
+	}
+	manifests, _ := manifest.Decode(file, data)
+	if i := slices.IndexFunc(manifests, func(m manifest.Manifest) bool { return m.Object.Key() == object.Key() }); i >= 0 {
+		file += ":" + strconv.Itoa(manifests[i].Line(path))
+	}
+	return file + ": " + path.String()
+}
+
 // convert copies a value into another type by way of JSON.
-func convert[T any](value any) (*T, error) {
+func convert[T any](value any, options ...json.Options) (*T, error) {
 	typed := new(T)
 	data, err := json.Marshal(value)
 	if err == nil {
-		err = json.Unmarshal(data, typed)
+		err = json.Unmarshal(data, typed, options...)
 	}
 	return typed, err
 }
@@ -194,7 +217,7 @@ func edit[T any](c *call, spec *T, save func(*T) error) error {
 	}
 	var specs []*T
 	if err == nil {
-		specs, err = decodeAll[T](file.Name(), after, "spec")
+		specs, err = decodeAll[T](c, file.Name(), after, "spec")
 	}
 	if err == nil {
 		err = save(specs[0])

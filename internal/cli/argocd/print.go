@@ -58,7 +58,8 @@ func (c *call) table(header string, rows []row) {
 // facts prints names and values in turn, with the values at a column.
 func (c *call) facts(column int, pairs ...any) {
 	for i := 0; i < len(pairs); i += 2 {
-		c.say("%-*s%s", column, pairs[i], strings.ReplaceAll(fmt.Sprint(pairs[i+1]), "\n", "\n"+strings.Repeat(" ", column)))
+		c.say("%-*s%s", column, pairs[i], strings.ReplaceAll(fmt.Sprint(pairs[i+1]), "\n",
+			"\n"+strings.Repeat(" ", column)))
 	}
 }
 

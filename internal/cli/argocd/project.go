@@ -38,7 +38,8 @@ func kinds(list *[]argo.ResourcePattern) each {
 var projectFields = []field[rules]{
 	{"description", "what the project is for", func(r *rules) any { return &r.Description }},
 	{"src,s", "a permitted repository", func(r *rules) any { return &r.SourceRepos }},
-	{"source-namespaces", "where its Applications may be", func(r *rules) any { return (*commas)(&r.SourceNamespaces) }},
+	{"source-namespaces", "where its Applications may be",
+		func(r *rules) any { return (*commas)(&r.SourceNamespaces) }},
 	{"dest,d", "a permitted destination, as SERVER,NAMESPACE", func(r *rules) any {
 		return parsed(&r.Destinations, "SERVER,NAMESPACE", ",", 2, func(p []string) argo.Destination {
 			return argo.Destination{Server: p[0], Namespace: p[1]}
@@ -56,14 +57,19 @@ var projectFields = []field[rules]{
 			return nil
 		})
 	}},
-	{"allow-cluster-resource", "a permitted GROUP/KIND", func(r *rules) any { return kinds(&r.ClusterResourceWhitelist) }},
-	{"deny-cluster-resource", "a forbidden GROUP/KIND", func(r *rules) any { return kinds(&r.ClusterResourceBlacklist) }},
-	{"allow-namespaced-resource", "a permitted GROUP/KIND", func(r *rules) any { return kinds(&r.NamespaceResourceWhitelist) }},
-	{"deny-namespaced-resource", "a forbidden GROUP/KIND", func(r *rules) any { return kinds(&r.NamespaceResourceBlacklist) }},
+	{"allow-cluster-resource", "a permitted GROUP/KIND",
+		func(r *rules) any { return kinds(&r.ClusterResourceWhitelist) }},
+	{"deny-cluster-resource", "a forbidden GROUP/KIND",
+		func(r *rules) any { return kinds(&r.ClusterResourceBlacklist) }},
+	{"allow-namespaced-resource", "a permitted GROUP/KIND",
+		func(r *rules) any { return kinds(&r.NamespaceResourceWhitelist) }},
+	{"deny-namespaced-resource", "a forbidden GROUP/KIND",
+		func(r *rules) any { return kinds(&r.NamespaceResourceBlacklist) }},
 	{"orphaned-resources", "list the objects that no Application has", func(r *rules) any {
 		return toggle(func(on bool) { r.OrphanedResources = either(on, made(&r.OrphanedResources), nil) })
 	}},
-	{"orphaned-resources-warn", "warn of them too", func(r *rules) any { return made(&made(&r.OrphanedResources).Warn) }},
+	{"orphaned-resources-warn", "warn of them too",
+		func(r *rules) any { return made(&made(&r.OrphanedResources).Warn) }},
 }
 
 func serviceAccountOf(p []string) argo.DestinationServiceAccount {
@@ -79,7 +85,8 @@ func projectCommand() command {
 		{use: "create [PROJECT]", short: "Create a project", run: createProjects,
 			example: "payments -s 'https://git.example.com/payments/*' -d 'https://kubernetes.default.svc,payments-*'\n-f payments.yaml",
 			flags:   append(flagsOf(projectFields), upsertFlag, flag{"file,f", "", "a file or URL of projects, or -"})},
-		{use: "set PROJECT", short: "Change a project", example: "payments --orphaned-resources", flags: flagsOf(projectFields),
+		{use: "set PROJECT", short: "Change a project", example: "payments --orphaned-resources",
+			flags: flagsOf(projectFields),
 			run: func(c *call) error {
 				if !anyGiven(c, flagsOf(projectFields)) {
 					return misuse("give a flag that says what to set")
@@ -100,15 +107,18 @@ func projectCommand() command {
 			func(c *call, r *rules) (*[]string, string) { return &r.SourceRepos, c.args[1] }),
 		addAndRemove("source-namespace PROJECT NAMESPACE", "a namespace for Applications", "team-payments", nil, false,
 			func(c *call, r *rules) (*[]string, string) { return &r.SourceNamespaces, c.args[1] }),
-		addAndRemove("destination PROJECT SERVER NAMESPACE", "a permitted destination", "https://kubernetes.default.svc web",
+		addAndRemove("destination PROJECT SERVER NAMESPACE", "a permitted destination",
+			"https://kubernetes.default.svc web",
 			[]flag{{"name", false, "SERVER is a cluster's name"}}, true,
 			func(c *call, r *rules) (*[]argo.Destination, argo.Destination) {
 				return &r.Destinations, argo.Destination{
-					Server: either(c.on("name"), "", c.args[1]), Name: either(c.on("name"), c.args[1], ""), Namespace: c.args[2],
+					Server: either(c.on("name"), "", c.args[1]), Name: either(c.on("name"), c.args[1], ""),
+					Namespace: c.args[2],
 				}
 			}),
 		addAndRemove("destination-service-account PROJECT SERVER NAMESPACE ACCOUNT", "an account to act as",
-			"https://kubernetes.default.svc web deployer", []flag{{"service-account-namespace", "", "the account's namespace"}}, true,
+			"https://kubernetes.default.svc web deployer",
+			[]flag{{"service-account-namespace", "", "the account's namespace"}}, true,
 			func(c *call, r *rules) (*[]argo.DestinationServiceAccount, argo.DestinationServiceAccount) {
 				account := strings.TrimPrefix(c.text("service-account-namespace")+":"+c.args[3], ":")
 				return &r.DestinationServiceAccounts, serviceAccountOf([]string{c.args[1], c.args[2], account})
@@ -120,7 +130,8 @@ func projectCommand() command {
 		addAndRemove("orphaned-ignore PROJECT GROUP KIND", "a kind that is never an orphan", "'' ConfigMap",
 			[]flag{{"name", "", "a glob of names"}}, true,
 			func(c *call, r *rules) (*[]argo.ResourcePattern, argo.ResourcePattern) {
-				return &made(&r.OrphanedResources).Ignore, argo.ResourcePattern{Group: c.args[1], Kind: c.args[2], Name: c.text("name")}
+				return &made(&r.OrphanedResources).Ignore,
+					argo.ResourcePattern{Group: c.args[1], Kind: c.args[2], Name: c.text("name")}
 			}),
 		kindCommands(),
 	)}
@@ -154,7 +165,8 @@ func addAndRemove[T comparable](
 					list, item := at(c, r)
 					return member(list, item, add)
 				})
-				text := "'" + strings.Join(c.args[1:], " ") + "' " + either(add, "is already in project", "does not exist in project")
+				text := "'" + strings.Join(c.args[1:], " ") + "' " +
+					either(add, "is already in project", "does not exist in project")
 				if !errors.Is(err, errSame) {
 					return err
 				}
@@ -172,7 +184,8 @@ func kindCommands() (commands []command) {
 				use:     verb + "-" + scope + "-resource PROJECT GROUP KIND" + either(cluster, " [NAME]", ""),
 				short:   either(verb == "allow", "Permit", "Forbid") + " a kind of " + scope + "-scoped object",
 				example: "payments " + either(cluster, "'' Namespace", "'' ResourceQuota"),
-				flags: []flag{{"list,l", either(cluster, oneOf{"allow", "deny", "white", "black"}, oneOf{"deny", "allow", "white", "black"}),
+				flags: []flag{{"list,l", either(cluster, oneOf{"allow", "deny", "white", "black"},
+					oneOf{"deny", "allow", "white", "black"}),
 					"the list to add it to, or to remove it from"}},
 				run: func(c *call) error { return c.changeKinds(cluster, verb == "allow") },
 			})
@@ -242,7 +255,8 @@ func createProjects(c *call) (err error) {
 		if name := project.Meta.Name; name == "" || name != cmp.Or(c.arg(0), name) {
 			return misuse("give the project's name, or a file that has the same one")
 		} else if err = apply(c, projectFields, &project.Spec); err == nil {
-			err = c.send(http.MethodPost, "projects", nil, api.SaveProject{Project: *project, Upsert: c.on("upsert")}, nil)
+			err = c.send(http.MethodPost, "projects", nil, api.SaveProject{Project: *project, Upsert: c.on("upsert")},
+				nil)
 		}
 	}
 	return err
@@ -255,7 +269,8 @@ func orphansText(o *argo.OrphanedResources) string {
 	if o == nil {
 		return "disabled"
 	}
-	return fmt.Sprintf("enabled (warn=%v%s)", o.Warn != nil && *o.Warn, either(len(o.Ignore) > 0, fmt.Sprint(", ignored ", len(o.Ignore)), ""))
+	return fmt.Sprintf("enabled (warn=%v%s)", o.Warn != nil && *o.Warn,
+		either(len(o.Ignore) > 0, fmt.Sprint(", ignored ", len(o.Ignore)), ""))
 }
 
 var projectListing = listing[*argo.Project]{
@@ -268,8 +283,10 @@ var projectListing = listing[*argo.Project]{
 		}
 		r := &p.Spec
 		return row{
-			p.Meta.Name, r.Description, brief(mapped(r.Destinations, destinationText), "destinations"), brief(r.SourceRepos, "repos"),
-			brief(mapped(r.ClusterResourceWhitelist, kindText), "resources"), count(len(r.NamespaceResourceBlacklist), "resources"),
+			p.Meta.Name, r.Description, brief(mapped(r.Destinations, destinationText), "destinations"),
+			brief(r.SourceRepos, "repos"),
+			brief(mapped(r.ClusterResourceWhitelist, kindText), "resources"),
+			count(len(r.NamespaceResourceBlacklist), "resources"),
 			count(len(r.SignatureKeys), "key(s)"), orphansText(r.OrphanedResources),
 			brief(mapped(r.DestinationServiceAccounts, func(a argo.DestinationServiceAccount) string {
 				return a.Server + "," + a.Namespace + "," + a.DefaultServiceAccount
@@ -294,7 +311,8 @@ func getProject(c *call) error {
 			"Allowed Cluster Resources:", lines(mapped(r.ClusterResourceWhitelist, kindText)),
 			"Scoped Clusters:", lines(mapped(detailed.Clusters, clusterListing.name)),
 			"Denied Namespaced Resources:", lines(mapped(r.NamespaceResourceBlacklist, kindText)),
-			"Signature keys:", joined(mapped(r.SignatureKeys, func(k argo.SignatureKey) string { return k.KeyID }), ", ", "<none>"),
+			"Signature keys:", joined(mapped(r.SignatureKeys, func(k argo.SignatureKey) string { return k.KeyID }),
+				", ", "<none>"),
 			"Orphaned Resources:", orphansText(r.OrphanedResources))
 	})
 }

@@ -35,27 +35,33 @@ func roleCommand() command {
 					return nil
 				}), "Role '"+c.args[1]+"' ", "created", "already exists")
 			}},
-		{use: "delete PROJECT ROLE", short: "Delete a role, and so its tokens", example: "payments ci", run: func(c *call) error {
-			return c.deleting("role '"+c.args[1]+"'", false, func() error {
-				return c.report(c.changeProject(func(r *rules) error {
-					if _, err := c.role(r); err != nil {
-						return errSame
-					}
-					return without(&r.Roles, roleListing.name)(c.args[1])
-				}), "Role '"+c.args[1]+"' ", "deleted", "does not exist in project")
-			})
-		}},
-		{use: "add-policy PROJECT ROLE", short: "Give a role a rule", example: "payments ci -a sync -o '*'", flags: policy,
-			run: func(c *call) error { return c.changePolicy(true) }},
+		{use: "delete PROJECT ROLE", short: "Delete a role, and so its tokens", example: "payments ci",
+			run: func(c *call) error {
+				return c.deleting("role '"+c.args[1]+"'", false, func() error {
+					return c.report(c.changeProject(func(r *rules) error {
+						if _, err := c.role(r); err != nil {
+							return errSame
+						}
+						return without(&r.Roles, roleListing.name)(c.args[1])
+					}), "Role '"+c.args[1]+"' ", "deleted", "does not exist in project")
+				})
+			}},
+		{use: "add-policy PROJECT ROLE", short: "Give a role a rule", example: "payments ci -a sync -o '*'",
+			flags: policy,
+			run:   func(c *call) error { return c.changePolicy(true) }},
 		{use: "remove-policy PROJECT ROLE", short: "Take a rule from a role", example: "payments ci -a sync -o '*'",
 			flags: policy, run: func(c *call) error { return c.changePolicy(false) }},
-		{use: "add-group PROJECT ROLE GROUP-CLAIM", short: "Give a group a role", example: "payments developer payments-team",
-			run: func(c *call) error { return c.changeGroup(true, "added to", "already present in") }},
-		{use: "remove-group PROJECT ROLE GROUP-CLAIM", short: "Take a role from a group", example: "payments developer payments-team",
-			run: func(c *call) error { return c.changeGroup(false, "removed from", "not present in") }},
-		{use: "create-token,token-create PROJECT ROLE", short: "Make a token of a role", example: "payments ci -e 90d --token-only",
-			run: createRoleToken, flags: []flag{
-				expiresIn, {"id,i", "", "the token's id (default: a new UUID)"}, {"token-only,t", false, "print the token alone"},
+		{use: "add-group PROJECT ROLE GROUP-CLAIM", short: "Give a group a role",
+			example: "payments developer payments-team",
+			run:     func(c *call) error { return c.changeGroup(true, "added to", "already present in") }},
+		{use: "remove-group PROJECT ROLE GROUP-CLAIM", short: "Take a role from a group",
+			example: "payments developer payments-team",
+			run:     func(c *call) error { return c.changeGroup(false, "removed from", "not present in") }},
+		{use: "create-token,token-create PROJECT ROLE", short: "Make a token of a role",
+			example: "payments ci -e 90d --token-only",
+			run:     createRoleToken, flags: []flag{
+				expiresIn, {"id,i", "", "the token's id (default: a new UUID)"},
+				{"token-only,t", false, "print the token alone"},
 			}},
 		{use: "list-tokens,list-token,token-list PROJECT ROLE", short: "List a role's tokens", example: "payments ci",
 			run: listRoleTokens, flags: []flag{{"unixtime,u", false, "print times as Unix seconds"}}},
@@ -171,7 +177,8 @@ func createRoleToken(c *call) (err error) {
 		return err
 	}
 	var answer api.Token
-	err = c.send(http.MethodPost, remote.Path("projects", c.args[0], "roles", c.args[1], "token"), nil, request, &answer)
+	err = c.send(http.MethodPost, remote.Path("projects", c.args[0], "roles", c.args[1], "token"), nil, request,
+		&answer)
 	if err != nil || c.on("token-only") {
 		return c.done(err, "%s", answer.Token)
 	}
@@ -207,7 +214,8 @@ var windowFields = []field[window]{
 	{"schedule", "when it opens, as for cron", func(w *window) any { return &w.Schedule }},
 	{"duration", "how long it stays open, such as 1h", func(w *window) any { return &w.Duration }},
 	{"time-zone", "the zone of the schedule (default: UTC)", func(w *window) any { return &w.TimeZone }},
-	{"applications", "globs of the Applications that it is for", func(w *window) any { return (*commas)(&w.Applications) }},
+	{"applications", "globs of the Applications that it is for",
+		func(w *window) any { return (*commas)(&w.Applications) }},
 	{"namespaces", "globs of their namespaces", func(w *window) any { return (*commas)(&w.Namespaces) }},
 	{"clusters", "globs of their clusters", func(w *window) any { return (*commas)(&w.Clusters) }},
 	{"use-and-operator", "all three must match", func(w *window) any { return &w.AndOperator }},
@@ -219,21 +227,23 @@ var windowFields = []field[window]{
 func windowsCommand() command {
 	// byID returns a command that changes the window with the ID that list shows.
 	byID := func(name, short string, flags []flag, change func(c *call, windows *[]window, i int) error) command {
-		return command{use: name + " PROJECT ID", short: short, example: "payments 0", flags: flags, run: func(c *call) error {
-			return c.changeProject(func(r *rules) error {
-				i, err := strconv.Atoi(c.args[1])
-				if err != nil || i < 0 || i >= len(r.SyncWindows) {
-					return fmt.Errorf("window with id '%s' not found", c.args[1])
-				}
-				return change(c, &r.SyncWindows, i)
-			})
-		}}
+		return command{use: name + " PROJECT ID", short: short, example: "payments 0", flags: flags,
+			run: func(c *call) error {
+				return c.changeProject(func(r *rules) error {
+					i, err := strconv.Atoi(c.args[1])
+					if err != nil || i < 0 || i >= len(r.SyncWindows) {
+						return fmt.Errorf("window with id '%s' not found", c.args[1])
+					}
+					return change(c, &r.SyncWindows, i)
+				})
+			}}
 	}
 	commands := []command{
 		{use: "list PROJECT", short: "List a project's sync windows", example: "payments", run: listWindows,
 			flags: []flag{output("wide", "json", "yaml")}},
 		{use: "add PROJECT", short: "Add a sync window", flags: flagsOf(windowFields),
-			example: "payments -k deny --schedule '0 22 * * *' --duration 8h --applications '*'", run: func(c *call) error {
+			example: "payments -k deny --schedule '0 22 * * *' --duration 8h --applications '*'",
+			run: func(c *call) error {
 				return c.changeProject(func(r *rules) error {
 					r.SyncWindows = append(r.SyncWindows, window{TimeZone: "UTC"})
 					return apply(c, windowFields, &r.SyncWindows[len(r.SyncWindows)-1])
@@ -252,7 +262,8 @@ func windowsCommand() command {
 			continue
 		}
 		for _, on := range []bool{true, false} {
-			commands = append(commands, byID(either(on, "enable-", "disable-")+f.name, either(on, "Do ", "Do not ")+f.help, nil,
+			commands = append(commands, byID(either(on, "enable-", "disable-")+f.name,
+				either(on, "Do ", "Do not ")+f.help, nil,
 				func(_ *call, windows *[]window, i int) error {
 					*f.at(&(*windows)[i]).(*bool) = on
 					return nil
@@ -279,8 +290,10 @@ func listWindows(c *call) error {
 			}
 			id++
 			return row{
-				id, status, w.Kind, w.Schedule, w.Duration, joined(w.Applications, ",", "-"), joined(w.Namespaces, ",", "-"),
-				joined(w.Clusters, ",", "-"), enabled(w.ManualSync), enabled(w.SyncOverrun), w.TimeZone, enabled(w.AndOperator),
+				id, status, w.Kind, w.Schedule, w.Duration, joined(w.Applications, ",", "-"),
+				joined(w.Namespaces, ",", "-"),
+				joined(w.Clusters, ",", "-"), enabled(w.ManualSync), enabled(w.SyncOverrun), w.TimeZone,
+				enabled(w.AndOperator),
 			}
 		},
 	}.print(c, p.Spec.SyncWindows)

@@ -17,22 +17,30 @@ var credentialFields = []field[creds]{
 	{"username", "the user's name", func(r *creds) any { return &r.Username }},
 	{"password", "the password (default: ask, if there is a user)", func(r *creds) any { return &r.Password }},
 	{"bearer-token", "a bearer token", func(r *creds) any { return &r.BearerToken }},
-	{"force-http-basic-auth", "send the password before it is asked for", func(r *creds) any { return &r.ForceHTTPBasicAuth }},
+	{"force-http-basic-auth", "send the password before it is asked for",
+		func(r *creds) any { return &r.ForceHTTPBasicAuth }},
 	{"ssh-private-key-path", "a file with an SSH key", func(r *creds) any { return fileText(&r.SSHPrivateKey) }},
-	{"tls-client-cert-path", "a file with a client certificate", func(r *creds) any { return fileText(&r.TLSClientCertData) }},
+	{"tls-client-cert-path", "a file with a client certificate",
+		func(r *creds) any { return fileText(&r.TLSClientCertData) }},
 	{"tls-client-cert-key-path", "a file with its key", func(r *creds) any { return fileText(&r.TLSClientCertKey) }},
 	{"github-app-id", "a GitHub App's id", func(r *creds) any { return &r.GitHubAppID }},
 	{"github-app-installation-id", "the id of its installation", func(r *creds) any { return &r.GitHubInstallationID }},
-	{"github-app-private-key-path", "a file with its key", func(r *creds) any { return fileText(&r.GitHubAppPrivateKey) }},
-	{"github-app-enterprise-base-url", "the API of GitHub Enterprise", func(r *creds) any { return &r.GitHubEnterpriseURL }},
-	{"gcp-service-account-key-path", "a file with a Google key", func(r *creds) any { return fileText(&r.GCPServiceAccountKey) }},
-	{"use-azure-workload-identity", "log in with Azure's workload identity", func(r *creds) any { return &r.AzureWorkload }},
-	{"azure-service-principal-tenant-id", "an Azure principal's tenant", func(r *creds) any { return &r.AzureTenantID }},
+	{"github-app-private-key-path", "a file with its key",
+		func(r *creds) any { return fileText(&r.GitHubAppPrivateKey) }},
+	{"github-app-enterprise-base-url", "the API of GitHub Enterprise",
+		func(r *creds) any { return &r.GitHubEnterpriseURL }},
+	{"gcp-service-account-key-path", "a file with a Google key",
+		func(r *creds) any { return fileText(&r.GCPServiceAccountKey) }},
+	{"use-azure-workload-identity", "log in with Azure's workload identity",
+		func(r *creds) any { return &r.AzureWorkload }},
+	{"azure-service-principal-tenant-id", "an Azure principal's tenant",
+		func(r *creds) any { return &r.AzureTenantID }},
 	{"azure-service-principal-client-id", "its id", func(r *creds) any { return &r.AzureClientID }},
 	{"azure-service-principal-client-secret", "its secret", func(r *creds) any { return &r.AzureClientSecret }},
 	{"azure-active-directory-endpoint", "where it logs in", func(r *creds) any { return &r.AzureEndpoint }},
 	{"enable-oci", "the Helm repository is an OCI registry", func(r *creds) any { return &r.EnableOCI }},
-	{"insecure-oci-force-http", "reach the registry without TLS", func(r *creds) any { return &r.InsecureOCIForceHTTP }},
+	{"insecure-oci-force-http", "reach the registry without TLS",
+		func(r *creds) any { return &r.InsecureOCIForceHTTP }},
 	{"proxy", "a proxy's URL", func(r *creds) any { return &r.Proxy }},
 	{"proxy-url", "the same as --proxy", func(r *creds) any { return &r.Proxy }},
 	{"no-proxy", "the hosts that need no proxy", func(r *creds) any { return &r.NoProxy }},
@@ -41,8 +49,10 @@ var credentialFields = []field[creds]{
 var repoFields = []field[api.Repository]{
 	{"name", "its name, which a Helm repository needs", func(r *api.Repository) any { return &r.Name }},
 	{"project", "the only project that may use it", func(r *api.Repository) any { return &r.Project }},
-	{"insecure-skip-server-verification", "check neither certificate nor host key", func(r *api.Repository) any { return &r.Insecure }},
-	{"insecure-ignore-host-key", "do not check the host key", func(r *api.Repository) any { return &r.InsecureIgnoreHostKey }},
+	{"insecure-skip-server-verification", "check neither certificate nor host key",
+		func(r *api.Repository) any { return &r.Insecure }},
+	{"insecure-ignore-host-key", "do not check the host key",
+		func(r *api.Repository) any { return &r.InsecureIgnoreHostKey }},
 	{"enable-lfs", "fetch files from Git LFS", func(r *api.Repository) any { return &r.EnableLFS }},
 	{"depth", "how many commits to fetch", func(r *api.Repository) any { return &r.Depth }},
 }
@@ -84,10 +94,12 @@ func repoCommand() command {
 			example: "git@git.example.com:apps.git --ssh-private-key-path deploy.key\n" +
 				"https://charts.example.com --type helm --name charts",
 			flags: slices.Concat(flagsOf(credentialFields), flagsOf(repoFields), []flag{
-				upsertFlag, {"webhook-manifest-cache-warm-disabled", idle{false}, "Plumb renders only what a commit changes"},
+				upsertFlag, {"webhook-manifest-cache-warm-disabled", idle{false},
+					"Plumb renders only what a commit changes"},
 			})},
-		{use: "rm REPOURL...", short: "Remove repositories", example: "https://git.example.com/apps.git", flags: []flag{inProject},
-			run: func(c *call) error { return c.removeAll("repositories", query(c), "Repository '%s' removed") }},
+		{use: "rm REPOURL...", short: "Remove repositories", example: "https://git.example.com/apps.git",
+			flags: []flag{inProject},
+			run:   func(c *call) error { return c.removeAll("repositories", query(c), "Repository '%s' removed") }},
 	}}
 }
 
@@ -104,7 +116,8 @@ func printOne[T any](c *call, l listing[T], item *T, err error) error {
 func (c *call) removeAll(kind string, query any, done string) error {
 	return c.eachArg(func(url string) error {
 		return c.deleting("'"+source.RedactURL(url)+"'", false, func() error {
-			return c.done(c.send(http.MethodDelete, remote.Path(kind, url), query, nil, nil), done, source.RedactURL(url))
+			return c.done(c.send(http.MethodDelete, remote.Path(kind, url), query, nil, nil), done,
+				source.RedactURL(url))
 		})
 	})
 }
@@ -141,6 +154,9 @@ func credsCommand() command {
 				return c.done(err, "Repository credentials for '%s' added", source.RedactURL(added.URL))
 			}},
 		{use: "rm REPOURL...", short: "Remove credentials", example: "https://git.example.com/",
-			run: func(c *call) error { return c.removeAll("repocreds", nil, "Repository credentials for '%s' removed") }},
+			run: func(c *call) error {
+				return c.removeAll("repocreds", nil,
+					"Repository credentials for '%s' removed")
+			}},
 	}}
 }

@@ -30,7 +30,8 @@ func sessionCommands() []command {
 		{use: "login [SERVER]", short: "Log in to a server", run: logIn,
 			example: "cd.example.com --username admin\ncd.example.com --sso\n--core",
 			flags: slices.Concat(credentials, []flag{
-				{"username", "", "the local account (default: ask)"}, {"sso", false, "log in through the OIDC provider"},
+				{"username", "", "the local account (default: ask)"},
+				{"sso", false, "log in through the OIDC provider"},
 				{"name", "", "the name of the context (default: the server's address)"},
 				{"skip-test-tls", false, "do not offer to go on without a trusted certificate"},
 			})},
@@ -51,7 +52,8 @@ func logIn(c *call) error {
 		return err
 	}
 	var user remote.User
-	switch name := cmp.Or(server.Address+strings.TrimSuffix("/"+strings.Trim(server.RootPath, "/"), "/"), "kubernetes"); {
+	switch name := cmp.Or(server.Address+strings.TrimSuffix("/"+strings.Trim(server.RootPath, "/"), "/"),
+		"kubernetes"); {
 	case server.Core:
 		server.Address, user.Name = "kubernetes", "kubernetes"
 	case server.Address == "":
@@ -101,7 +103,8 @@ func (c *call) authenticate(sso bool, name string) (user remote.User, err error)
 	}
 	c.connected.Token = user.Token
 	info, err := get[api.UserInfo](c, "session/userinfo", nil)
-	return user, c.done(err, "'%s' logged in successfully", either(sso, info.Username, remote.ClaimsOf(user.Token).Subject))
+	return user, c.done(err, "'%s' logged in successfully",
+		either(sso, info.Username, remote.ClaimsOf(user.Token).Subject))
 }
 
 func (c *call) passwordLogin(name, password string) (_ string, err error) {
@@ -124,11 +127,13 @@ func (c *call) singleSignOn() (remote.User, error) {
 		return remote.User{}, fmt.Errorf("%w; choose another --sso-port", err)
 	}
 	defer listener.Close()
-	callback := cmp.Or(strings.TrimRight(c.text("callback"), "/"), "http://localhost:"+strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	callback := cmp.Or(strings.TrimRight(c.text("callback"), "/"),
+		"http://localhost:"+strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	return c.connected.SingleSignOn(c.ctx, listener, callback, func(address string) {
 		c.say("To log in, open this URL in your browser: %s", address)
 		// The provider chose the URL, and the system would open any kind.
-		if u, err := url.Parse(address); err != nil || u.Scheme != "https" && u.Scheme != "http" || !c.on("sso-launch-browser") {
+		if u, err := url.Parse(address); err != nil || u.Scheme != "https" && u.Scheme != "http" ||
+			!c.on("sso-launch-browser") {
 			return
 		}
 		opener := map[string]string{"darwin": "open", "windows": "rundll32 url.dll,FileProtocolHandler"}[runtime.GOOS]
@@ -171,7 +176,8 @@ func logOut(c *call) error {
 		return err
 	}
 	if c.connected.Token = l.user.Token; l.user.Token != "" {
-		if err := c.send(http.MethodDelete, "session", nil, nil, nil); err != nil && !remote.Is(err, api.Unauthenticated) {
+		if err := c.send(http.MethodDelete, "session", nil, nil, nil); err != nil &&
+			!remote.Is(err, api.Unauthenticated) {
 			c.note("the token is forgotten here, but stays valid until it expires: %v", err)
 		}
 	}
