@@ -132,7 +132,7 @@ func TestExistingTokens(t *testing.T) {
 	r.cluster.Apply(t, r.namespace, `{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: shop},
   spec: {roles: [{name: ci, jwtTokens: [{iat: 1500000000}]}]},
   status: {jwtTokensByRole: {ci: {items: [{id: two, iat: 1600000000}]}, gone: {items: [{id: two, iat: 1600000000}]}}}}`)
-	testenv.Eventually(t, func() error { return map[bool]error{true: errors.New("no project")}[r.store.Project("shop") == nil] })
+	r.Control = r.replica() // which has the project
 	sign := func(method jwt.SigningMethod, key any, subject, id string, issued, expires int64) string {
 		claims := jwt.MapClaims{"iss": "argocd", "sub": subject, "iat": issued, "nbf": issued, "jti": id}
 		if expires != 0 {
@@ -248,7 +248,10 @@ func TestLogoutHoldsEverywhere(t *testing.T) {
 	}
 	logouts.Wait()
 	testenv.Eventually(t, func() error {
-		return map[bool]error{true: errors.New("still accepted")}[slices.ContainsFunc(ended[1:], other.accepts)]
+		if slices.ContainsFunc(ended[1:], other.accepts) {
+			return errors.New("still accepted")
+		}
+		return nil
 	})
 	for _, replica := range []*rig{r, {Control: r.replica(), t: t}} {
 		if slices.ContainsFunc(ended[1:], replica.accepts) || !replica.accepts(kept) || !replica.accepts(key) {

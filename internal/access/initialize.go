@@ -111,6 +111,11 @@ func selfSigned(namespace string) (certificatePEM, keyPEM []byte, err error) {
 
 // readCertificate keeps the old certificate while the stored one cannot be used.
 func (s *settings) readCertificate(old *tls.Certificate) {
+	for _, key := range []string{"server.tls.maxversion", "server.tls.ciphers"} {
+		if s.in.Param(key) != "" {
+			s.report("%s is not honoured: the server speaks TLS 1.2 and 1.3, with Go's secure ciphers", key)
+		}
+	}
 	s.certificate = old
 	for _, name := range []string{tlsSecret, argo.MainSecret} {
 		data := s.in.Secrets[name].Data

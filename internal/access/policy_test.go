@@ -49,7 +49,8 @@ func TestPolicy(t *testing.T) {
 		problem                      string
 	}{
 		{name: "nothing by default", user: member("ops"), no: "applications get a/b,projects get a"},
-		{name: "admin", user: admin, yes: "applications action/apps/Deployment/restart a/b,exec create a/b,logs get a/n/b", no: "extensions invoke x"},
+		{name: "admin", user: admin, yes: "applications action/apps/Deployment/restart a/b,exec create a/b,logs get a/n/b",
+			no: "extensions invoke x"},
 		{name: "readonly", fallback: "role:readonly", user: &User{}, yes: "clusters get https://a,logs get a/b",
 			no: "applications sync a/b,exec create a/b"},
 		{name: "the default cannot be denied", fallback: "role:readonly", policy: "p, someone, *, *, *, deny",

@@ -95,7 +95,7 @@ func (c *Control) PasswordLogins() bool {
 func (s *settings) readProvider(old *provider) {
 	if strings.TrimSpace(s.in.Setting("oidc.config")) == "" {
 		if strings.TrimSpace(s.in.Setting("dex.config")) != "" {
-			s.report("dex.config is not honoured, so single sign-on is off: run Dex yourself and name it in oidc.config")
+			s.report("dex.config is not honoured, so single sign-on is off: name your own Dex in oidc.config")
 		}
 		return
 	}

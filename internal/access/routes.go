@@ -26,7 +26,8 @@ const (
 	returnLimit  = 2000
 )
 
-// Routes serves /auth/login?return_url=, /auth/callback, /auth/logout and /auth/token, once any root path has been stripped.
+// Routes serves /auth/login?return_url=, /auth/callback, /auth/logout and /auth/token, once any root path has
+// been stripped.
 func (c *Control) Routes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request) (string, error){

@@ -54,6 +54,6 @@ func newRoot() *cobra.Command {
 		newServe(),
 		newVersion(),
 	)
-	root.AddCommand(newRemote()...)
+	addRemote(root)
 	return root
 }

@@ -32,7 +32,8 @@ func TestNamesStayInTheirPlace(t *testing.T) {
 		Method: http.MethodGet, Path: Path("repositories", "https://a/b?c#d", ".."),
 		Query: api.AppQuery{Selector: "a=b&c", Projects: []string{"x", "y"}, Limit: 2},
 	}, &got)
-	const want = "/cd/api/v1/repositories/https:%2F%2Fa%2Fb%3Fc%23d/%2E%2E?limit=2&projects=x&projects=y&selector=a%3Db%26c"
+	const want = "/cd/api/v1/repositories/https:%2F%2Fa%2Fb%3Fc%23d/%2E%2E" +
+		"?limit=2&projects=x&projects=y&selector=a%3Db%26c"
 	if err != nil || got != want {
 		t.Errorf("got %s, %v", got, err)
 	}

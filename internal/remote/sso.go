@@ -67,7 +67,9 @@ func (c *Client) provider(ctx context.Context) (context.Context, *oauth2.Config,
 
 // SingleSignOn logs in through a browser, which visit must lead to a URL. The provider sends the browser back to
 // callback, a scheme, host and port that lead to the listener.
-func (c *Client) SingleSignOn(ctx context.Context, listener net.Listener, callback string, visit func(url string)) (User, error) {
+func (c *Client) SingleSignOn(
+	ctx context.Context, listener net.Listener, callback string, visit func(url string),
+) (User, error) {
 	ctx, config, public, err := c.provider(ctx)
 	if err != nil {
 		return User{}, err

@@ -51,8 +51,9 @@ func resourceCommands() []command {
 				run:   listActions,
 				flags: append(slices.Clip(which), flag{"out,o", oneOf{"", "json", "yaml"}, "the format"})},
 			{use: "run APPNAME ACTION", short: "Run an action", run: runAction,
-				example: "guestbook restart --kind Deployment --all\nguestbook scale --kind Deployment --param replicas=3",
-				flags:   append(slices.Clip(which), all, flag{"param", []string(nil), "a parameter, as NAME=VALUE"})},
+				example: "guestbook restart --kind Deployment --all\n" +
+					"guestbook scale --kind Deployment --param replicas=3",
+				flags: append(slices.Clip(which), all, flag{"param", []string(nil), "a parameter, as NAME=VALUE"})},
 		}},
 		{use: "logs APPNAME", short: "Print the logs of an Application's Pods", run: printLogs,
 			example: "guestbook --tail 100\nguestbook --kind Deployment --name web -f",

@@ -22,7 +22,7 @@ var (
 		{"source-positions", commas(nil), "the sources of --revisions, from 1"},
 		{"source-names", []string(nil), "the source of a --revisions, by name"},
 		{"local", "", "a folder to render in place of the source"},
-		{"local-repo-root", "", "the top of the repository that holds that folder (default: that of its git repository)"},
+		{"local-repo-root", "", "the top of the files that it may read (default: that of its git repository)"},
 	}
 	diffTuning = []flag{
 		{"ignore-normalizer-jq-execution-timeout", idle{""}, oneDiff},

@@ -23,7 +23,7 @@ import (
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{Use: "plumb", SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(Commands(Host{Exit: func(code int, err error) error { return ending{code, err} }})...)
+	AddTo(root, Host{Exit: func(code int, err error) error { return ending{code, err} }})
 	return root
 }
 

@@ -33,18 +33,18 @@ type Host struct {
 	Core func(ctx context.Context, kubeContext string) (handler http.Handler, done func(), err error)
 }
 
-// Commands returns the top-level commands.
-func Commands(host Host) []*cobra.Command {
-	var commands []*cobra.Command
+// AddTo gives the root its commands.
+func AddTo(root *cobra.Command, host Host) {
+	// To find the command in "plumb --insecure app list", the root must know which flags take no value.
+	addFlags(root.Flags(), mapped(connectionFlags, func(f flag) flag { return flag{f.name, idle{f.value}, ""} }))
 	for _, top := range slices.Concat(sessionCommands(), []command{
 		appCommand(), setCommand(), projectCommand(), repoCommand(), credsCommand(), clusterCommand(), accountCommand(),
 	}) {
 		built := top.build(host)
 		addFlags(built.PersistentFlags(), connectionFlags)
-		spellExamples(built, "plumb")
-		commands = append(commands, built)
+		spellExamples(built, root.Name())
+		root.AddCommand(built)
 	}
-	return commands
 }
 
 // A command is one row of the tables from which the commands are built.
@@ -68,6 +68,11 @@ func (row command) build(host Host) *cobra.Command {
 		Args: cobra.ArbitraryArgs,
 	}
 	addFlags(cmd.Flags(), row.flags)
+	for _, f := range row.flags {
+		if values, ok := f.value.(oneOf); ok { // this fails only for a flag that does not exist
+			_ = cmd.RegisterFlagCompletionFunc(f.long(), cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+		}
+	}
 	for _, sub := range row.sub {
 		cmd.AddCommand(sub.build(host))
 	}

@@ -32,6 +32,11 @@ type (
 	refused struct{ value any }
 )
 
+func (f flag) long() string {
+	name, _, _ := strings.Cut(f.name, ",")
+	return name
+}
+
 func output(formats ...string) flag { return flag{"output,o", oneOf(formats), "the format"} }
 
 var yes = flag{"yes,y", false, "do not ask"}
@@ -72,7 +77,7 @@ func (c *call) checkFlags(flags []flag) error {
 		return misuse("ARGOCD_OPTS: %v", err)
 	}
 	for _, f := range slices.Concat(flags, connectionFlags) {
-		name, _, _ := strings.Cut(f.name, ",")
+		name := f.long()
 		given := c.flag(name)
 		if !given.Changed || given.Value.String() == given.DefValue {
 			continue
@@ -181,7 +186,7 @@ func flagsOf[T any](fields []field[T]) []flag {
 // apply changes into by the flags that were given, in the order of the table.
 func apply[T any](c *call, fields []field[T], into *T) (err error) {
 	for _, f := range fields {
-		name, _, _ := strings.Cut(f.name, ",")
+		name := flag{name: f.name}.long()
 		if !c.given(name) {
 			continue
 		}
@@ -223,11 +228,7 @@ func apply[T any](c *call, fields []field[T], into *T) (err error) {
 }
 
 func anyGiven(c *call, flags []flag) bool {
-	return slices.ContainsFunc(flags, func(f flag) bool {
-		name, _,
-			_ := strings.Cut(f.name, ",")
-		return c.given(name)
-	})
+	return slices.ContainsFunc(flags, func(f flag) bool { return c.given(f.long()) })
 }
 
 // made returns what p points to, after making it if need be.

@@ -103,7 +103,8 @@ func place(file string, data []byte, object manifest.Object, fault *json.Semanti
 		}
 	}
 	manifests, _ := manifest.Decode(file, data)
-	if i := slices.IndexFunc(manifests, func(m manifest.Manifest) bool { return m.Object.Key() == object.Key() }); i >= 0 {
+	same := func(m manifest.Manifest) bool { return m.Object.Key() == object.Key() }
+	if i := slices.IndexFunc(manifests, same); i >= 0 {
 		file += ":" + strconv.Itoa(manifests[i].Line(path))
 	}
 	return file + ": " + path.String()

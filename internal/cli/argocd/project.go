@@ -83,8 +83,9 @@ func projectCommand() command {
 		{use: "get PROJECT", short: "Show a project", example: "payments", run: getProject,
 			flags: []flag{output("wide", "json", "yaml")}},
 		{use: "create [PROJECT]", short: "Create a project", run: createProjects,
-			example: "payments -s 'https://git.example.com/payments/*' -d 'https://kubernetes.default.svc,payments-*'\n-f payments.yaml",
-			flags:   append(flagsOf(projectFields), upsertFlag, flag{"file,f", "", "a file or URL of projects, or -"})},
+			example: "payments -s 'https://git.example.com/payments/*' -d 'https://kubernetes.default.svc,payments-*'\n" +
+				"-f payments.yaml",
+			flags: append(flagsOf(projectFields), upsertFlag, flag{"file,f", "", "a file or URL of projects, or -"})},
 		{use: "set PROJECT", short: "Change a project", example: "payments --orphaned-resources",
 			flags: flagsOf(projectFields),
 			run: func(c *call) error {

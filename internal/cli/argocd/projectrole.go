@@ -281,7 +281,8 @@ func listWindows(c *call) error {
 	id := -1
 	enabled := func(on bool) string { return either(on, "Enabled", "Disabled") }
 	return listing[window]{
-		header: "ID,STATUS,KIND,SCHEDULE,DURATION,APPLICATIONS,NAMESPACES,CLUSTERS,MANUALSYNC,SYNCOVERRUN,TIMEZONE,USEANDOPERATOR",
+		header: "ID,STATUS,KIND,SCHEDULE,DURATION,APPLICATIONS,NAMESPACES,CLUSTERS," +
+			"MANUALSYNC,SYNCOVERRUN,TIMEZONE,USEANDOPERATOR",
 		row: func(w window) row {
 			status := "Invalid"
 			if parsed, err := project.ParseWindow(w); err == nil {
