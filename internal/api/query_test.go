@@ -35,7 +35,8 @@ func TestBindReadsWhatQueryWrites(t *testing.T) {
 
 func TestBindLeavesTheBodyAlone(t *testing.T) {
 	var q PatchResource
-	if err := Bind(url.Values{"patch": {"x"}, "RESOURCENAME": {"web"}}, &q); err != nil || q.Patch != "" || q.ResourceName != "web" {
+	if err := Bind(url.Values{"patch": {"x"}, "RESOURCENAME": {"web"}}, &q); err != nil || q.Patch != "" ||
+		q.ResourceName != "web" {
 		t.Errorf("got %+v, %v", q, err)
 	}
 	if Body(&q) != any(&q.Patch) {

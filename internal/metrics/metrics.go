@@ -130,8 +130,9 @@ func (c *collector) collectApp(out chan<- prometheus.Metric, app *argo.Applicati
 	} else if app.Operation != nil || app.Status.OperationState != nil && !app.Status.OperationState.Phase.Done() {
 		operation = "sync"
 	}
-	out <- gauge(c.info, 1, of(strconv.FormatBool(app.Spec.AutoSync() != nil), repo, server, app.Spec.Destination.Namespace,
-		cmp.Or(string(app.Status.Sync.Status), "Unknown"), cmp.Or(app.Status.Health.Status, "Unknown"), operation)...)
+	out <- gauge(c.info, 1,
+		of(strconv.FormatBool(app.Spec.AutoSync() != nil), repo, server, app.Spec.Destination.Namespace,
+			cmp.Or(string(app.Status.Sync.Status), "Unknown"), cmp.Or(app.Status.Health.Status, "Unknown"), operation)...)
 	if len(c.Labels) > 0 {
 		values := make([]string, len(c.Labels))
 		for i, key := range c.Labels {

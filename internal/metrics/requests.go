@@ -32,7 +32,8 @@ func (c counting) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	verb, resource, namespace := describe(r)
 	dryRun := strconv.FormatBool(strings.Contains(r.URL.RawQuery, "dryRun="))
-	if series, err := c.counter.GetMetricWithLabelValues(c.server, strconv.Itoa(code), verb, resource, namespace, dryRun); err == nil {
+	series, unfit := c.counter.GetMetricWithLabelValues(c.server, strconv.Itoa(code), verb, resource, namespace, dryRun)
+	if unfit == nil {
 		series.Inc()
 	}
 	return response, err

@@ -36,7 +36,8 @@ func TestCreateAndEdit(t *testing.T) {
 	const values = `,"later":{"big":9007199254740993}`
 	smuggled := strings.Replace(application("a", "default", "shop", values), "{",
 		`{"operation":{"sync":{}},"status":{"resources":[{"kind":"Secret","name":"other"}]},`, 1)
-	if created := r.ok("POST applications", smuggled, "9007199254740993", `"health":{}`); strings.Contains(created, `"operation"`) ||
+	if created := r.ok("POST applications", smuggled, "9007199254740993", `"health":{}`); strings.Contains(created,
+		`"operation"`) ||
 		strings.Contains(created, `"other"`) {
 		t.Errorf("created %s", created)
 	}
@@ -48,13 +49,15 @@ func TestCreateAndEdit(t *testing.T) {
 	r.expect(http.StatusForbidden, editor, "PUT applications/a", application("a", "team", "shop", ""))
 	r.expect(http.StatusForbidden, editor, "PATCH applications/a",
 		`{"patch":"[{\"op\":\"replace\",\"path\":\"/spec/project\",\"value\":\"team\"}]"}`)
-	r.expect(http.StatusBadRequest, editor, "PUT applications/a", application("b", "default", "shop", ""), "cannot change")
+	r.expect(http.StatusBadRequest, editor, "PUT applications/a", application("b", "default", "shop", ""),
+		"cannot change")
 	r.ok("POST applications?upsert=true", application("a", "team", "shop", ""), `"project":"team"`)
 	r.expect(http.StatusForbidden, editor, "POST applications?upsert=true", application("a", "default", "shop", ""),
 		`"message":"permission denied"`)
 
 	r.expect(http.StatusBadRequest, r.admin, "DELETE projects/team", "", "referenced by 1 applications")
-	r.expect(http.StatusBadRequest, r.admin, "PUT projects/team", `{"project":{"spec":{}}}`, "1 application would become invalid")
+	r.expect(http.StatusBadRequest, r.admin, "PUT projects/team", `{"project":{"spec":{}}}`,
+		"1 application would become invalid")
 	if want := `user=admin change="created application" kind=Application name=` + r.control + "/a"; !strings.Contains(logged.String(), want) {
 		t.Errorf("the log lacks %s", want)
 	}
@@ -101,7 +104,8 @@ func TestListFiltersSortsAndPages(t *testing.T) {
 		`argocd_app_labels{label_example_com_team="red",name="wreck"`,
 		`argocd_app_condition{condition="ComparisonError",name="wreck"`,
 		`resource_kind="deployments",resource_namespace="$NS",response_code="201"`,
-		`argocd_cluster_connection_status{k8s_version="v1.`, `name="in-cluster"`, "argocd_cluster_events_total{", "argocd_info{",
+		`argocd_cluster_connection_status{k8s_version="v1.`, `name="in-cluster"`, "argocd_cluster_events_total{",
+		"argocd_info{",
 	} {
 		if !strings.Contains(scraped, r.fill(want)) {
 			t.Errorf("the metrics lack %s", r.fill(want))
@@ -133,7 +137,8 @@ func TestWatchFollowsChangesAndRights(t *testing.T) {
 	one.await("MODIFIED", `"name":"web","status":"OutOfSync","health":{"status":"Progressing"`)
 	tree.await(`"images":["hang"]`, `{"name":"Containers","value":"0/1"}`)
 	r.ok("POST applications", application("new", "default", "shop", ""))
-	if read := later.await(`"ADDED"`); !strings.Contains(read, `"ADDED","application":{"apiVersion":"argoproj.io/v1alpha1","kind":"Application","metadata":{"name":"new"`) {
+	if read := later.await(`"ADDED"`); !strings.Contains(read,
+		`"ADDED","application":{"apiVersion":"argoproj.io/v1alpha1","kind":"Application","metadata":{"name":"new"`) {
 		t.Errorf("a watch from a version began with %s", read)
 	}
 	r.ok("DELETE applications/new?cascade=false", "")
@@ -161,20 +166,24 @@ func TestDiffPreviewAndWhy(t *testing.T) {
 	for _, step := range parse[api.Preview](t, r.ok("POST applications/shop/sync/preview", `{"prune":true}`)).Steps {
 		steps = append(steps, step.Action+" "+step.Name)
 	}
-	if want := []string{"hook migrate", "update settings", "update login", "keep kept", "prune old"}; !slices.Equal(steps, want) {
+	if want := []string{"hook migrate", "update settings", "update login", "keep kept",
+		"prune old"}; !slices.Equal(steps, want) {
 		t.Errorf("the preview is %q, want %q", steps, want)
 	}
 	r.ok("GET applications/shop/deletion", "", `"name":"kept","action":"keep"`, `"name":"old","action":"delete"`)
 	r.ok("GET applications/shop?refresh=normal", "", `"name":"old","status":"OutOfSync"`)
 
 	diffs := parse[api.List[api.ResourceDiff]](t, r.ok("GET applications/shop/managed-resources?name=settings", "")).Items
-	want := []api.Change{{Path: "data.mode", Live: []byte(`"wild"`), Desired: []byte(`"calm"`), File: "shop/all.yaml", Line: 18, Manager: "kubectl-edit"}}
+	want := []api.Change{{Path: "data.mode", Live: []byte(`"wild"`), Desired: []byte(`"calm"`), File: "shop/all.yaml",
+		Line: 18, Manager: "kubectl-edit"}}
 	if d := diffs[0]; len(diffs) != 1 || !reflect.DeepEqual(d.Changes, want) || !d.Modified ||
 		!strings.Contains(d.NormalizedLiveState, "wild") || !strings.Contains(d.PredictedLiveState, "calm") {
 		t.Errorf("the diff is %+v", diffs)
 	}
-	r.ok("GET applications/shop/managed-resources?kind=Secret", "", `\"password\":\"++++++++\"`, `\"password\":\"++++++++++++\"`)
-	r.ok("GET applications/shop/why", "", "4 objects differ from the source", "Sync it with pruning: automated sync is off.",
+	r.ok("GET applications/shop/managed-resources?kind=Secret", "", `\"password\":\"++++++++\"`,
+		`\"password\":\"++++++++++++\"`)
+	r.ok("GET applications/shop/why", "", "4 objects differ from the source",
+		"Sync it with pruning: automated sync is off.",
 		`data.mode is \"calm\" in the source (shop/all.yaml:18) and \"wild\" in the cluster (set by kubectl-edit)`)
 
 	r.repo.Commit(files{"shop/all.yaml": strings.Replace(shop, "replicas: 2", "replicas: many", 1)})
@@ -197,14 +206,18 @@ func TestSyncRules(t *testing.T) {
 	r.deployShop()
 	first := r.repo.Git("rev-parse", "HEAD")
 	second := r.repo.Commit(files{"shop/all.yaml": strings.Replace(shop, "calm", "brisk", 1)})
-	r.ok("PUT applications/shop", application("shop", "default", "shop", `,"syncPolicy":{"automated":{},"syncOptions":["PruneLast=true"]}`))
+	r.ok("PUT applications/shop",
+		application("shop", "default", "shop", `,"syncPolicy":{"automated":{},"syncOptions":["PruneLast=true"]}`))
 	r.until("GET applications/shop", `"revision":"`+second+`","source":`, `"id":1`)
 	r.settled("shop", argo.Synced)
 
 	const local = `{"dryRun":%t,"manifests":["{\"apiVersion\":\"v1\",\"kind\":\"Secret\",\"metadata\":{\"name\":\"login\"},\"stringData\":{\"password\":\"canary-local\"}}"]}`
-	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/sync", `{"revision":"`+first+`"}`, "auto-sync is on", `"code":9`)
-	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/sync", fmt.Sprintf(local, false), "cannot use local sync")
-	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/sync", `{"revisions":["x"],"sourcePositions":[2]}`, "out of range")
+	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/sync", `{"revision":"`+first+`"}`,
+		"auto-sync is on", `"code":9`)
+	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/sync", fmt.Sprintf(local, false),
+		"cannot use local sync")
+	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/sync", `{"revisions":["x"],"sourcePositions":[2]}`,
+		"out of range")
 	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/rollback", `{"id":0}`, "auto-sync is enabled")
 	r.expect(http.StatusBadRequest, r.admin, "DELETE applications/shop/operation", "", "No operation is in progress")
 	syncer := r.account("syncer", "p, syncer, applications, sync, default/*, allow")
@@ -214,8 +227,10 @@ func TestSyncRules(t *testing.T) {
 	r.ok("GET applications", "", "++++++++")
 
 	r.ok("POST applications/shop/pause", "")
-	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/rollback", `{"id":7}`, "does not have deployment with id 7")
-	if started := r.ok("POST applications/shop/rollback", `{"id":0}`, first); strings.Contains(started, "operationState") {
+	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/rollback", `{"id":7}`,
+		"does not have deployment with id 7")
+	if started := r.ok("POST applications/shop/rollback", `{"id":0}`, first); strings.Contains(started,
+		"operationState") {
 		t.Errorf("a new operation comes with the outcome of the last: %s", started)
 	}
 	r.settled("shop", argo.OutOfSync)

@@ -9,7 +9,8 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 )
 
-const badgeImage = `<svg xmlns="http://www.w3.org/2000/svg" width="160" height="20" role="img" aria-label="%[1]s, %[3]s">` +
+const badgeImage = `<svg xmlns="http://www.w3.org/2000/svg" width="160" height="20" role="img" ` +
+	`aria-label="%[1]s, %[3]s">` +
 	`<rect width="84" height="20" fill="%[2]s"/><rect x="84" width="76" height="20" fill="%[4]s"/>` +
 	`<g fill="#fff" font-family="Verdana,sans-serif" font-size="11" text-anchor="middle">` +
 	`<text x="42" y="14">%[1]s</text><text x="122" y="14">%[3]s</text></g></svg>`

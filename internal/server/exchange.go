@@ -105,7 +105,8 @@ func (x *exchange) readBody(into any) error {
 	body, err := io.ReadAll(http.MaxBytesReader(x.w, x.r.Body, limit))
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return refusal{
-			api.Errorf(api.ResourceExhausted, "the request is larger than %d KiB", limit>>10), http.StatusRequestEntityTooLarge,
+			api.Errorf(api.ResourceExhausted, "the request is larger than %d KiB", limit>>10),
+			http.StatusRequestEntityTooLarge,
 		}
 	} else if err != nil {
 		return api.Errorf(api.InvalidArgument, "the request's body cannot be read: %v", err)

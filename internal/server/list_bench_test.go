@@ -42,7 +42,8 @@ func BenchmarkListPage(b *testing.B) {
 			"status":{"sync":{"status":%[3]q},"health":{"status":"Healthy"},"resources":[%[4]s]}}`,
 			i, i%projects, []string{"OutOfSync", "Synced"}[min(i%20, 1)], objects[1:])
 		group.Go(func() error {
-			_, err := cluster.Client.Call(b.Context(), argo.Applications, r.control, "", kube.Request{Method: http.MethodPost, Body: body})
+			_, err := cluster.Client.Call(b.Context(), argo.Applications, r.control, "",
+				kube.Request{Method: http.MethodPost, Body: body})
 			return err
 		})
 	}

@@ -22,33 +22,40 @@ func TestResourceRoutesReachOnlyTheApplication(t *testing.T) {
   metadata: {name: foreign, annotations: {argocd.argoproj.io/tracking-id: "shop:/ConfigMap:$NS/settings",
   argocd.argoproj.io/installation-id: `+r.control+`}}}`))
 	for _, object := range []string{
-		"?kind=ConfigMap&namespace=$NS&resourceName=foreign", "?kind=Secret&resourceName=argocd-secret&namespace=" + r.control,
+		"?kind=ConfigMap&namespace=$NS&resourceName=foreign",
+		"?kind=Secret&resourceName=argocd-secret&namespace=" + r.control,
 		"?kind=Namespace&resourceName=$NS", "?kind=ConfigMap&namespace=$NS", "?kind=ConfigMap&resourceName=settings", "",
 	} {
 		for line, body := range map[string]string{
-			"GET applications/shop/resource": "", "DELETE applications/shop/resource": "", "POST applications/shop/resource": `"{}"`,
+			"GET applications/shop/resource": "", "DELETE applications/shop/resource": "",
+			"POST applications/shop/resource":        `"{}"`,
 			"GET applications/shop/resource/actions": "", "POST applications/shop/resource/actions": `"restart"`,
 		} {
 			r.expect(http.StatusBadRequest, r.admin, line+object, body, "not found as part of application shop")
 		}
 	}
-	r.expect(http.StatusBadRequest, r.admin, "GET applications/shop/events?resourceName=foreign&resourceNamespace=$NS", "")
+	r.expect(http.StatusBadRequest, r.admin, "GET applications/shop/events?resourceName=foreign&resourceNamespace=$NS",
+		"")
 	r.expect(http.StatusBadRequest, r.admin, "GET applications/shop/pods/other/logs?namespace=kube-system", "")
 
 	pod := "?kind=Pod&namespace=$NS&resourceName=" + r.pods()[0]
 	r.ok("GET applications/shop/events?resourceName=web&resourceNamespace=$NS", "", `"items":[`)
-	owner := r.account("owner", "p, owner, applications, get, default/*, allow\np, owner, applications, update, default/*, allow\n"+
-		"p, owner, applications, delete, default/*, allow\np, owner, applications, delete//Pod/*, default/*, allow")
+	owner := r.account("owner",
+		"p, owner, applications, get, default/*, allow\np, owner, applications, update, default/*, allow\n"+
+			"p, owner, applications, delete, default/*, allow\np, owner, applications, delete//Pod/*, default/*, allow")
 	r.expect(http.StatusForbidden, owner, "POST applications/shop/resource"+configMap, `"{}"`)
 	r.expect(http.StatusForbidden, owner, "DELETE applications/shop/resource"+web, "")
 	r.expect(http.StatusForbidden, owner, "GET applications/shop/logs", "")
 	r.expect(http.StatusOK, owner, "DELETE applications/shop/resource"+pod, "")
 
 	const jsonPatch = "POST applications/shop/resource" + secret + "&patchType=application/json-patch%2Bjson"
-	r.expect(http.StatusBadRequest, r.admin, jsonPatch, `"[{\"op\":\"copy\",\"from\":\"/data/password\",\"path\":\"/metadata/annotations/a\"}]"`)
-	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/resource"+secret, `"{\"data\":{\"password\":\"++++++++\"}}"`, "mask")
+	r.expect(http.StatusBadRequest, r.admin, jsonPatch,
+		`"[{\"op\":\"copy\",\"from\":\"/data/password\",\"path\":\"/metadata/annotations/a\"}]"`)
+	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/resource"+secret,
+		`"{\"data\":{\"password\":\"++++++++\"}}"`, "mask")
 	r.expect(http.StatusBadRequest, r.admin, "POST applications/shop/resource"+secret, `"{\"data\":7}"`)
-	r.ok("POST applications/shop/resource"+secret, `"{\"metadata\":{\"annotations\":{\"kubectl.kubernetes.io/last-applied-configuration\":\"canary\"}}}"`)
+	r.ok("POST applications/shop/resource"+secret,
+		`"{\"metadata\":{\"annotations\":{\"kubectl.kubernetes.io/last-applied-configuration\":\"canary\"}}}"`)
 
 	r.Patch(t, "argoproj.io/v1alpha1", "AppProject", r.control, "default", "test",
 		`{"spec":{"namespaceResourceBlacklist":[{"group":"","kind":"Secret"},{"group":"","kind":"Pod"}]}}`)

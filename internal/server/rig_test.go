@@ -109,7 +109,8 @@ func (r *rig) kubelet(next http.RoundTripper) http.RoundTripper {
 		}
 		text := fmt.Sprintf("2024-01-01T00:00:01Z Started %s\r\n2024-01-01T00:00:02.5Z ready in %s\n",
 			path.Base(pod), request.URL.Query().Get("container"))
-		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(text))}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{},
+			Body: io.NopCloser(strings.NewReader(text))}, nil
 	})
 }
 
@@ -140,7 +141,8 @@ func startOn(t *testing.T, listener net.Listener) *rig {
 	cluster, monitor := testenv.Shared(t), listen(t)
 	r := &rig{
 		Cluster: cluster, t: t, control: cluster.Install(t), target: cluster.Namespace(t), repo: testenv.NewRepo(t),
-		url: fmt.Sprint("http://127.0.0.1:", listener.Addr().(*net.TCPAddr).Port), monitor: "http://" + monitor.Addr().String(),
+		url:     fmt.Sprint("http://127.0.0.1:", listener.Addr().(*net.TCPAddr).Port),
+		monitor: "http://" + monitor.Addr().String(),
 	}
 	r.repo.Commit(files{"shop/all.yaml": shop})
 	r.configure(argo.SettingsConfigMap, files{"installationID": r.control}) // all rigs share one cluster

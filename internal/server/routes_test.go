@@ -58,7 +58,8 @@ func samples(r *rig) []sample {
 	pem, _, err := cert.GenerateSelfSignedCertKey("git.example", nil, nil)
 	check(r.t, err)
 	const app, creds = "applications/shop", `{"url":"https://git.example/team","username":"u","password":"canary-creds"}`
-	repo, repository := "repositories/"+url.QueryEscape(r.repo.URL), `{"repo":"$REPO","username":"u","password":"canary-repo"}`
+	repo, repository := "repositories/"+url.QueryEscape(r.repo.URL),
+		`{"repo":"$REPO","username":"u","password":"canary-repo"}`
 	team := `{"project":{"metadata":{"name":"team"},"spec":{"roles":[{"name":"ci"}]}}}`
 	settle := func() { r.settled("shop", argo.Synced) }
 	hang := func() {
@@ -74,7 +75,8 @@ func samples(r *rig) []sample {
 		{class: public, line: "POST /api/webhook", body: "{}"},
 		{class: public, line: "GET settings"},
 		{class: public, line: "GET session/userinfo"},
-		{class: public, line: "POST session", body: fmt.Sprintf(`{"username":"admin","password":%q}`, r.password), shows: `"token":`},
+		{class: public, line: "POST session", body: fmt.Sprintf(`{"username":"admin","password":%q}`, r.password),
+			shows: `"token":`},
 
 		{class: filtered, line: "GET applications", shows: `"name":"shop"`},
 		{class: filtered, line: "GET stream/applications", shows: `"name":"shop"`},
@@ -98,25 +100,33 @@ func samples(r *rig) []sample {
 		{class: reading, line: "POST " + app + "/rollback/preview", body: `{"id":0}`, shows: `"unchanged":3`},
 		{class: reading, line: "GET " + app + "/deletion", shows: `"name":"web","action":"delete"`},
 
-		{class: writing, line: "POST applications", body: application("second", "default", "shop", ""), shows: `"name":"second"`},
-		{class: writing, line: "PUT applications/second", body: application("second", "default", "shop", `,"revisionHistoryLimit":3`), shows: `"revisionHistoryLimit":3`},
+		{class: writing, line: "POST applications", body: application("second", "default", "shop", ""),
+			shows: `"name":"second"`},
+		{class: writing, line: "PUT applications/second",
+			body: application("second", "default", "shop", `,"revisionHistoryLimit":3`), shows: `"revisionHistoryLimit":3`},
 		{class: writing, line: "PATCH applications/second", body: `{"patchType":"merge","patch":"{\"spec\":{\"revisionHistoryLimit\":4}}"}`, shows: `"revisionHistoryLimit":4`},
-		{class: writing, line: "PUT applications/second/spec?validate=false", body: `{"source":{"repoURL":"$REPO","path":"gone"},"destination":{"name":"in-cluster"}}`, shows: "gone"},
+		{class: writing, line: "PUT applications/second/spec?validate=false",
+			body: `{"source":{"repoURL":"$REPO","path":"gone"},"destination":{"name":"in-cluster"}}`, shows: "gone"},
 		{class: writing, line: "DELETE applications/second?cascade=false"},
 		{class: writing, line: "POST " + app + "/pause", body: `{"reason":"a freeze"}`, shows: "a freeze (by admin)"},
 		{class: writing, line: "DELETE " + app + "/pause"},
 		{class: writing, line: "POST " + app + "/deletion/confirm", shows: "deletion-approved"},
-		{class: writing, line: "POST " + app + "/resource" + configMap, body: `"{\"data\":{\"mode\":\"wild\"}}"`, shows: "wild"},
+		{class: writing, line: "POST " + app + "/resource" + configMap, body: `"{\"data\":{\"mode\":\"wild\"}}"`,
+			shows: "wild"},
 		{class: writing, line: "DELETE " + app + "/resource" + configMap + "&force=true"},
 		{class: writing, line: "POST " + app + "/resource/actions" + web, body: `"restart"`},
-		{class: writing, line: "POST " + app + "/resource/actions/v2", body: `{"group":"apps","kind":"Deployment","namespace":"$NS",
+		{class: writing, line: "POST " + app + "/resource/actions/v2",
+			body: `{"group":"apps","kind":"Deployment","namespace":"$NS",
 			"resourceName":"web","action":"scale","resourceActionParameters":[{"name":"replicas","value":"1"}]}`},
 		{class: writing, line: "POST " + app + "/sync", shows: `"initiatedBy":{"username":"admin"}`, then: settle},
-		{class: writing, line: "POST " + app + "/rollback", body: `{"id":0}`, shows: `"apply":{}`, then: func() { settle(); hang() }},
+		{class: writing, line: "POST " + app + "/rollback", body: `{"id":0}`, shows: `"apply":{}`,
+			then: func() { settle(); hang() }},
 		{class: writing, line: "DELETE " + app + "/operation", then: func() { r.until("GET "+app, `"phase":"Failed"`) }},
 
-		{class: writing, line: "POST applicationsets/generate", body: `{"applicationSet":` + shopSet + `}`, shows: "fleet-one"},
-		{class: writing, line: "POST applicationsets", body: shopSet, then: func() { r.until("GET applications", "fleet-one") }},
+		{class: writing, line: "POST applicationsets/generate", body: `{"applicationSet":` + shopSet + `}`,
+			shows: "fleet-one"},
+		{class: writing, line: "POST applicationsets", body: shopSet,
+			then: func() { r.until("GET applications", "fleet-one") }},
 		{class: filtered, line: "GET applicationsets", shows: `"name":"fleet"`},
 		{class: filtered, line: "GET stream/applicationsets", shows: `"name":"fleet"`},
 		{class: reading, line: "GET applicationsets/fleet", shows: "fleet-{{n}}"},
@@ -139,8 +149,10 @@ func samples(r *rig) []sample {
 
 		{class: writing, line: "POST clusters", body: r.remoteCluster(), shows: "Successful"},
 		{class: filtered, line: "GET clusters", shows: `"name":"remote"`},
-		{class: reading, line: "GET clusters/" + url.QueryEscape(r.Config.Host), shows: `"config":{"tlsClientConfig":{"insecure":true}}`},
-		{class: writing, line: "PUT clusters/remote?id.type=name&updatedFields=labels", body: `{"labels":{"zone":"a"}}`, shows: `"zone":"a"`},
+		{class: reading, line: "GET clusters/" + url.QueryEscape(r.Config.Host),
+			shows: `"config":{"tlsClientConfig":{"insecure":true}}`},
+		{class: writing, line: "PUT clusters/remote?id.type=name&updatedFields=labels", body: `{"labels":{"zone":"a"}}`,
+			shows: `"zone":"a"`},
 		{class: writing, line: "POST clusters/remote/invalidate-cache?id.type=name", shows: "Successful"},
 		{class: writing, line: "DELETE clusters/remote?id.type=name"},
 
@@ -216,7 +228,8 @@ func TestEveryRoute(t *testing.T) {
 			wanted := append(want[:], http.StatusOK)[i]
 			shown := wanted == http.StatusOK && (s.class != filtered || token != stranger)
 			if status != wanted || s.shows != "" && shown != strings.Contains(answer, r.fill(s.shows)) {
-				t.Errorf("%s with %s: status %d, want %d, showing %s: %t\n%s", s.line, who, status, wanted, s.shows, shown, answer)
+				t.Errorf("%s with %s: status %d, want %d, showing %s: %t\n%s", s.line, who, status, wanted, s.shows, shown,
+					answer)
 			}
 			noSecrets(t, s.line, answer)
 		}
@@ -251,7 +264,8 @@ func chartRepository(t *testing.T) string {
 	const chart = "{apiVersion: v2, name: hello, version: 1.0.0, maintainers: [{name: Ann, email: ann@example.com}]}"
 	charts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/index.yaml" {
-			fmt.Fprint(w, "apiVersion: v1\nentries:\n  hello:\n  - name: hello\n    version: 1.0.0\n    urls:\n    - hello.tgz\n")
+			fmt.Fprint(w,
+				"apiVersion: v1\nentries:\n  hello:\n  - name: hello\n    version: 1.0.0\n    urls:\n    - hello.tgz\n")
 			return
 		}
 		packed := gzip.NewWriter(w)

@@ -22,8 +22,10 @@ func TestRepositoryCredentials(t *testing.T) {
 	r := start(t)
 	r.repo.RequireAuth("deploy", "canary-right")
 	repo := "repositories/" + url.QueryEscape(r.repo.URL)
-	r.expect(http.StatusBadRequest, r.admin, "POST repositories", `{"repo":"$REPO","username":"deploy","password":"canary-wrong"}`, "cannot connect")
-	r.expect(http.StatusBadRequest, r.admin, "POST repositories", `{"repo":"$REPO/none","username":"deploy","password":"canary-right"}`, "cannot connect")
+	r.expect(http.StatusBadRequest, r.admin, "POST repositories",
+		`{"repo":"$REPO","username":"deploy","password":"canary-wrong"}`, "cannot connect")
+	r.expect(http.StatusBadRequest, r.admin, "POST repositories",
+		`{"repo":"$REPO/none","username":"deploy","password":"canary-right"}`, "cannot connect")
 	r.expect(http.StatusNotFound, r.admin, "GET "+repo, "")
 	const right = `{"repo":"$REPO","username":"deploy","password":"canary-right"}`
 	r.ok("POST repositories", right)
@@ -42,7 +44,8 @@ func TestRepositoryCredentials(t *testing.T) {
 	r.ok("POST repocreds", `{"url":"$REPO","username":"deploy","password":"rotated"}`)
 	member := r.account("member", "p, member, repositories, *, default/*, allow")
 	r.expect(http.StatusForbidden, member, "POST repositories", `{"repo":"$REPO"}`)
-	r.expect(http.StatusForbidden, member, "POST repositories", `{"repo":"$REPO","project":"default","insecure":true}`, "shared credentials")
+	r.expect(http.StatusForbidden, member, "POST repositories", `{"repo":"$REPO","project":"default","insecure":true}`,
+		"shared credentials")
 	r.expect(http.StatusOK, member, "POST repositories", `{"repo":"$REPO","project":"default"}`, "Successful")
 	r.ok("GET projects/default/detailed", "", `"repositories":[{"repo":"$REPO"`)
 
@@ -61,7 +64,8 @@ func TestClusterCredentials(t *testing.T) {
 	r.ok("POST clusters", remote)
 	r.expect(http.StatusBadRequest, r.admin, "POST clusters", strings.Replace(remote, `"remote"`, `"other"`, 1), "upsert")
 	read := r.ok("GET clusters/remote?id.type=name", "", `"serverVersion":"v1.`)
-	renamed := r.ok("PUT clusters/remote?id.type=name", strings.Replace(read, `"remote"`, `"edge"`, 1), `"name":"edge"`, "Successful")
+	renamed := r.ok("PUT clusters/remote?id.type=name", strings.Replace(read, `"remote"`, `"edge"`, 1), `"name":"edge"`,
+		"Successful")
 	if strings.Contains(read+renamed+r.ok("GET clusters", "", "in-cluster"), token) {
 		t.Error("an answer holds the cluster's token")
 	}
@@ -71,7 +75,8 @@ func TestClusterCredentials(t *testing.T) {
 	member := r.account("member", "p, member, clusters, *, default/*, allow")
 	r.expect(http.StatusForbidden, member, "POST clusters", fmt.Sprintf(
 		`{"server":%q,"project":"default","config":{"execProviderConfig":{"command":"true"}}}`, r.Config.Host))
-	r.expect(http.StatusForbidden, member, "POST clusters", `{"server":"https://kubernetes.default.svc","project":"default"}`)
+	r.expect(http.StatusForbidden, member, "POST clusters",
+		`{"server":"https://kubernetes.default.svc","project":"default"}`)
 }
 
 func TestProjectsSetsAndHostKeys(t *testing.T) {
@@ -88,14 +93,17 @@ func TestProjectsSetsAndHostKeys(t *testing.T) {
 	r.ok("PUT projects/team", project(`{"name":"ci"}`))
 	r.expect(http.StatusUnauthorized, token, "GET projects/team", "")
 	lead := r.account("lead", "p, lead, projects, *, team, allow\np, lead, applicationsets, *, team/*, allow")
-	r.expect(http.StatusForbidden, lead, "PUT projects/team", `{"project":{"spec":{`+openProject+`}}}`, "clusters, update")
+	r.expect(http.StatusForbidden, lead, "PUT projects/team", `{"project":{"spec":{`+openProject+`}}}`,
+		"clusters, update")
 
 	own := strings.Replace(shopSet, "default", "team", 1)
 	r.expect(http.StatusOK, lead, "POST applicationsets?dryRun=true", own, `"name":"fleet-one"`)
 	r.expect(http.StatusNotFound, r.admin, "GET applicationsets/fleet", "")
 	r.expect(http.StatusBadRequest, lead, "POST applicationsets",
-		strings.Replace(own, `"list":{`, `"list":{"template":{"metadata":{},"spec":{"project":"default"}},`, 1), "one project")
-	r.expect(http.StatusBadRequest, r.admin, "POST applicationsets", strings.Replace(own, "team", "{{n}}", 1), "one project")
+		strings.Replace(own, `"list":{`, `"list":{"template":{"metadata":{},"spec":{"project":"default"}},`, 1),
+		"one project")
+	r.expect(http.StatusBadRequest, r.admin, "POST applicationsets", strings.Replace(own, "team", "{{n}}", 1),
+		"one project")
 
 	key := func(fill byte) string {
 		wire := append([]byte("\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"), bytes.Repeat([]byte{fill}, 32)...)
@@ -184,7 +192,8 @@ func TestAnotherProcessAnswersWithoutAController(t *testing.T) {
 	r := start(t)
 	r.deployShop()
 	ctx, cancel := context.WithCancel(context.Background())
-	handler, done, err := serve.Core(ctx, serve.Options{Cluster: r.Config, Namespace: r.control, DataDir: t.TempDir()}, "kim")
+	handler, done, err := serve.Core(ctx, serve.Options{Cluster: r.Config, Namespace: r.control, DataDir: t.TempDir()},
+		"kim")
 	check(t, err)
 	defer done()
 	defer cancel()

@@ -31,7 +31,8 @@ func hostKey(line string) (api.Certificate, bool) {
 		return api.Certificate{}, false
 	}
 	return api.Certificate{
-		ServerName: strings.Join(hosts, ","), CertType: sshCert, CertSubType: key.Type(), CertInfo: ssh.FingerprintSHA256(key),
+		ServerName: strings.Join(hosts, ","), CertType: sshCert, CertSubType: key.Type(),
+		CertInfo: ssh.FingerprintSHA256(key),
 	}, true
 }
 
@@ -112,12 +113,14 @@ func (c *Caller) CreateCertificates(ctx context.Context, q api.CreateCertificate
 			adds = trusted(given.ServerName, string(given.CertData))
 		}
 		if len(adds) == 0 {
-			return nil, invalid("the entry for %q is neither a host's ssh key nor its https certificate in PEM", given.ServerName)
+			return nil,
+				invalid("the entry for %q is neither a host's ssh key nor its https certificate in PEM", given.ServerName)
 		}
 		at := slices.IndexFunc(held, func(h api.Certificate) bool { return sameSlot(h, adds[0]) })
 		stored := c.Installation().ConfigMaps[argo.TLSCertsConfigMap].Data[given.ServerName]
 		switch {
-		case at >= 0 && (given.CertType == sshCert && held[at].CertInfo == adds[0].CertInfo || stored == string(given.CertData)):
+		case at >= 0 &&
+			(given.CertType == sshCert && held[at].CertInfo == adds[0].CertInfo || stored == string(given.CertData)):
 			continue
 		case at >= 0 && !q.Upsert:
 			return nil, invalid("another certificate for '%s' already exists, and upsert was not specified", given.ServerName)
@@ -133,7 +136,8 @@ func (c *Caller) CreateCertificates(ctx context.Context, q api.CreateCertificate
 
 // sameSlot reports whether one certificate would take the place of another.
 func sameSlot(a, b api.Certificate) bool {
-	return a.ServerName == b.ServerName && a.CertType == b.CertType && (a.CertType == httpsCert || a.CertSubType == b.CertSubType)
+	return a.ServerName == b.ServerName && a.CertType == b.CertType &&
+		(a.CertType == httpsCert || a.CertSubType == b.CertSubType)
 }
 
 // DeleteCertificates stops trusting the selected certificates, and returns them.
@@ -161,7 +165,8 @@ func (c *Caller) changeTrust(
 	}
 	if err == nil && slices.ContainsFunc(slots, func(slot api.Certificate) bool { return slot.CertType == httpsCert }) {
 		err = c.editTrust(ctx, argo.TLSCertsConfigMap, func(data map[string]string) {
-			maps.DeleteFunc(data, func(host, _ string) bool { return cleared(api.Certificate{ServerName: host, CertType: httpsCert}) })
+			maps.DeleteFunc(data,
+				func(host, _ string) bool { return cleared(api.Certificate{ServerName: host, CertType: httpsCert}) })
 			maps.Copy(data, pems)
 		})
 	}

@@ -77,6 +77,7 @@ func (s *Service) describe(ctx context.Context, clusters []*destination.Cluster,
 		c := &described[i]
 		*c = s.clusterOf(to)
 		c.Config, c.Info.ApplicationsCount = publicConfig(c.Config), apps[to.Secret]
+		// Some tools keep a copy of the whole Secret in an annotation.
 		maps.DeleteFunc(c.Annotations, func(_, value string) bool { return strings.Contains(value, `"config"`) })
 		group.Go(func() error {
 			err := to.Err
@@ -222,7 +223,8 @@ func (c *Caller) InvalidateCluster(ctx context.Context, q api.ClusterQuery) (*ap
 		return nil, err
 	}
 	next := c.clusterOf(to)
-	next.Annotations = merged(next.Annotations, map[string]string{argo.RefreshAnnotation: argo.Now().Format(time.RFC3339)})
+	next.Annotations = merged(next.Annotations,
+		map[string]string{argo.RefreshAnnotation: argo.Now().Format(time.RFC3339)})
 	return c.saveCluster(ctx, to, next, access.Update)
 }
 

@@ -43,7 +43,9 @@ func (c *Caller) Manifests(ctx context.Context, q api.GetManifests) (*api.Manife
 	if err := l.renderAt(ctx, q.At, q.NoCache); err != nil {
 		return nil, renderError(err)
 	}
-	answer := &api.Manifests{Namespace: l.App.Spec.Destination.Namespace, Server: l.To.Server, Revision: l.desired.Revision}
+	answer := &api.Manifests{
+		Namespace: l.App.Spec.Destination.Namespace, Server: l.To.Server, Revision: l.desired.Revision,
+	}
 	if types := l.desired.Result.Types; len(types) == 1 {
 		answer.SourceType = types[0]
 	}

@@ -43,7 +43,8 @@ func (c *Caller) Events(ctx context.Context, q api.EventQuery) (*api.List[api.Ev
 func eventsOf(ctx context.Context, client *kube.Client, namespace, uid string) (*api.List[api.Event], error) {
 	list := &api.List[api.Event]{}
 	selection := kube.Selection{
-		Resource: kube.Events, Namespace: namespace, Fields: fields.OneTermEqualSelector("involvedObject.uid", uid).String(),
+		Resource: kube.Events, Namespace: namespace,
+		Fields: fields.OneTermEqualSelector("involvedObject.uid", uid).String(),
 	}
 	_, err := client.Each(ctx, selection, func(data []byte) error {
 		var e api.Event

@@ -44,7 +44,8 @@ func (f *filter) selects(app *argo.Application) bool {
 		!among(f.Namespaces, to.Namespace) || !f.selector.Matches(labels.Set(app.Meta.Labels)) {
 		return false
 	}
-	if f.Repo != "" && !slices.ContainsFunc(app.Spec.AllSources(), func(s argo.Source) bool { return s.RepoURL == f.Repo }) {
+	if f.Repo != "" &&
+		!slices.ContainsFunc(app.Spec.AllSources(), func(s argo.Source) bool { return s.RepoURL == f.Repo }) {
 		return false
 	}
 	if len(f.words) == 0 {

@@ -49,7 +49,9 @@ func (c *Caller) Logs(ctx context.Context, q api.LogQuery, send func(api.LogEntr
 	return c.stream(ctx, allowed, func(ctx context.Context) error { return c.sendLogs(ctx, app, q, send) })
 }
 
-func (c *Caller) sendLogs(ctx context.Context, app *argo.Application, q api.LogQuery, send func(api.LogEntry) error) error {
+func (c *Caller) sendLogs(
+	ctx context.Context, app *argo.Application, q api.LogQuery, send func(api.LogEntry) error,
+) error {
 	l, err := c.open(app)
 	if err != nil {
 		return err
@@ -130,7 +132,8 @@ func (l *look) pods(ctx context.Context, q api.LogQuery) (pods []api.Node, err e
 		most = defaultMaxPods
 	}
 	if len(pods) > most {
-		return nil, invalid("max pods to view logs are reached: %d match, and server.maxPodLogsToRender is %d", len(pods), most)
+		return nil,
+			invalid("max pods to view logs are reached: %d match, and server.maxPodLogsToRender is %d", len(pods), most)
 	}
 	return pods, nil
 }

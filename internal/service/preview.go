@@ -13,7 +13,9 @@ import (
 	"github.com/plumbcd/plumb/rollout"
 )
 
-var phaseOrder = []rollout.Stage{rollout.PreDelete, rollout.PreSync, rollout.Sync, "", rollout.PostSync, rollout.PostDelete}
+var phaseOrder = []rollout.Stage{
+	rollout.PreDelete, rollout.PreSync, rollout.Sync, "", rollout.PostSync, rollout.PostDelete,
+}
 
 // PreviewSync returns what Sync would write and prune, at the revisions that the sources have now. It writes nothing.
 func (c *Caller) PreviewSync(ctx context.Context, q api.SyncApp) (*api.Preview, error) {
@@ -51,7 +53,8 @@ func (l *look) previewSync(ctx context.Context, want argo.Deployed, q api.SyncAp
 		return &api.Preview{Faults: l.faults(ctx, argo.ComparisonError, err)}, ctx.Err()
 	}
 	selected := func(key manifest.Key) bool {
-		return len(q.Resources) == 0 || slices.ContainsFunc(q.Resources, func(r argo.ResourceRef) bool { return r.Selects(key) })
+		return len(q.Resources) == 0 ||
+			slices.ContainsFunc(q.Resources, func(r argo.ResourceRef) bool { return r.Selects(key) })
 	}
 	_, blocked := l.Rules.Window(l.App, l.To, time.Now(), true, time.Time{})
 	preview, faults := &api.Preview{Revisions: l.desired.AllRevisions()}, []error{blocked}
@@ -147,7 +150,8 @@ func (l *look) addHooks(preview *api.Preview, stages ...rollout.Stage) (faults [
 	for _, item := range l.desired.Items {
 		for _, stage := range stages {
 			if item.RunsAt(stage) {
-				preview.Steps, faults = append(preview.Steps, stepOf(item, api.RunHook, stage)), append(faults, l.Reach(item.Key))
+				preview.Steps = append(preview.Steps, stepOf(item, api.RunHook, stage))
+				faults = append(faults, l.Reach(item.Key))
 			}
 		}
 	}

@@ -188,7 +188,8 @@ func (c *Caller) mayWiden(old, next *argo.ProjectSpec) error {
 	kinds := func(s *argo.ProjectSpec) argo.ProjectSpec {
 		return argo.ProjectSpec{
 			ClusterResourceWhitelist: s.ClusterResourceWhitelist, ClusterResourceBlacklist: s.ClusterResourceBlacklist,
-			NamespaceResourceWhitelist: s.NamespaceResourceWhitelist, NamespaceResourceBlacklist: s.NamespaceResourceBlacklist,
+			NamespaceResourceWhitelist: s.NamespaceResourceWhitelist,
+			NamespaceResourceBlacklist: s.NamespaceResourceBlacklist,
 		}
 	}
 	var faults []error
@@ -221,11 +222,13 @@ func (s *Service) keepsAppsValid(next *argo.Project) error {
 	permits := func(rules *project.Rules, app *argo.Application) bool {
 		to, err := settings.Clusters.Find(app.Spec.Destination, name)
 		return err == nil && rules.PermitsDestination(to, app.Spec.Destination.Namespace) == nil &&
-			!slices.ContainsFunc(app.Spec.AllSources(), func(one argo.Source) bool { return rules.PermitsSource(one.RepoURL) != nil })
+			!slices.ContainsFunc(app.Spec.AllSources(),
+				func(one argo.Source) bool { return rules.PermitsSource(one.RepoURL) != nil })
 	}
 	lost := 0
 	for _, app := range s.store.Apps.All() {
-		if errBefore == nil && errAfter == nil && app.Spec.ProjectName() == name && permits(before, app) && !permits(after, app) {
+		if errBefore == nil && errAfter == nil && app.Spec.ProjectName() == name && permits(before, app) &&
+			!permits(after, app) {
 			lost++
 		}
 	}
@@ -277,7 +280,8 @@ func checkProject(p *argo.Project) error {
 	names := map[string]bool{}
 	for _, role := range p.Spec.Roles {
 		if role.Name == "" || len(validation.IsValidLabelValue(role.Name)) > 0 || names[role.Name] {
-			faults = append(faults, fmt.Errorf("the role %q needs a name of its own, of letters, digits, '-' and '_'", role.Name))
+			faults = append(faults,
+				fmt.Errorf("the role %q needs a name of its own, of letters, digits, '-' and '_'", role.Name))
 		}
 		names[role.Name] = true
 		for _, policy := range role.Policies {
@@ -307,7 +311,8 @@ func (c *Caller) DeleteProject(ctx context.Context, q api.Named) (api.Empty, err
 	if err != nil {
 		return api.Empty{}, err
 	}
-	users := slices.DeleteFunc(c.store.Apps.All(), func(app *argo.Application) bool { return app.Spec.ProjectName() != q.Name })
+	users := slices.DeleteFunc(c.store.Apps.All(),
+		func(app *argo.Application) bool { return app.Spec.ProjectName() != q.Name })
 	if q.Name == "default" {
 		return api.Empty{}, invalid("name 'default' is reserved and cannot be deleted")
 	} else if len(users) > 0 {

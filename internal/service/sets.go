@@ -77,7 +77,8 @@ func (c *Caller) ListSets(ctx context.Context, q api.SetQuery) (*api.List[*argo.
 	if apierrors.IsNotFound(err) {
 		return list, nil // an installation may do without their CRD
 	}
-	slices.SortStableFunc(list.Items, func(a, b *argo.ApplicationSet) int { return cmp.Compare(a.Meta.Name, b.Meta.Name) })
+	slices.SortStableFunc(list.Items,
+		func(a, b *argo.ApplicationSet) int { return cmp.Compare(a.Meta.Name, b.Meta.Name) })
 	return list, err
 }
 
@@ -154,7 +155,8 @@ func (c *Caller) set(ctx context.Context, ref api.SetRef, action string) (*argo.
 		return nil, err
 	case set != nil && c.CanSet(action, set):
 		return set, nil
-	case set == nil && c.Can(access.ApplicationSets, action, access.AppObject(c.store.Namespace, "*", ref.Namespace, ref.Name)):
+	case set == nil &&
+		c.Can(access.ApplicationSets, action, access.AppObject(c.store.Namespace, "*", ref.Namespace, ref.Name)):
 		return nil, api.Errorf(api.NotFound, "applicationsets.argoproj.io %q not found", ref.Name)
 	default:
 		return nil, errDenied
@@ -186,13 +188,14 @@ func (c *Caller) SetTree(ctx context.Context, ref api.SetRef) (*api.Tree, error)
 			Group: r.Group, Version: r.Version, Kind: r.Kind, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID,
 		}
 	}
-	tree := &api.Tree{}
+	tree, isSet := &api.Tree{}, func(o argo.OwnerReference) bool { return o.UID == set.Meta.UID }
 	for _, app := range c.store.Apps.All() {
-		if slices.ContainsFunc(app.Meta.OwnerReferences, func(o argo.OwnerReference) bool { return o.UID == set.Meta.UID }) {
+		if slices.ContainsFunc(app.Meta.OwnerReferences, isSet) {
 			tree.Nodes = append(tree.Nodes, api.Node{
-				ObjectRef: refTo(argo.Applications, &app.Meta), ParentRefs: []api.ObjectRef{refTo(argo.ApplicationSets, &set.Meta)},
-				Health:    healthOf(health.Result{Status: health.Status(app.Status.Health.Status)}),
-				CreatedAt: app.Meta.CreationTimestamp,
+				ObjectRef:  refTo(argo.Applications, &app.Meta),
+				ParentRefs: []api.ObjectRef{refTo(argo.ApplicationSets, &set.Meta)},
+				Health:     healthOf(health.Result{Status: health.Status(app.Status.Health.Status)}),
+				CreatedAt:  app.Meta.CreationTimestamp,
 			})
 		}
 	}
@@ -241,7 +244,8 @@ func strays(value any, project string) bool {
 				}
 			}
 		}
-		return !equalIfSet(template.String("spec", "project"), project) || strays(slices.Collect(maps.Values(value)), project)
+		return !equalIfSet(template.String("spec", "project"), project) ||
+			strays(slices.Collect(maps.Values(value)), project)
 	}
 	return false
 }
@@ -288,7 +292,8 @@ func (c *Caller) CreateSet(ctx context.Context, q api.CreateSet) (saved *argo.Ap
 			next, reason, what = saved, resourceUpdated, "updated ApplicationSets spec"
 			next.Spec, next.Meta.Labels = set.Spec, merged(saved.Meta.Labels, set.Meta.Labels)
 			next.Meta.Annotations = merged(saved.Meta.Annotations, set.Meta.Annotations)
-			next.Meta.Finalizers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved.Meta.Finalizers, set.Meta.Finalizers))))
+			finalizers := slices.Concat(saved.Meta.Finalizers, set.Meta.Finalizers)
+			next.Meta.Finalizers = slices.Compact(slices.Sorted(slices.Values(finalizers)))
 		}
 		if saved, err = save(ctx, c.store.Client, argo.ApplicationSets, &next.Meta, next, c.decodeSet); err == nil {
 			c.auditSet(ctx, saved, reason, what)
@@ -311,7 +316,8 @@ func (c *Caller) DeleteSet(ctx context.Context, ref api.SetRef) (api.Empty, erro
 	if err != nil {
 		return api.Empty{}, err
 	}
-	err = c.store.Client.Delete(ctx, argo.ApplicationSets, set.Meta.Namespace, ref.Name, kube.DeleteOptions{UID: set.Meta.UID})
+	err = c.store.Client.Delete(ctx, argo.ApplicationSets, set.Meta.Namespace, ref.Name,
+		kube.DeleteOptions{UID: set.Meta.UID})
 	if err == nil {
 		c.auditSet(ctx, set, resourceDeleted, "deleted ApplicationSets")
 	}

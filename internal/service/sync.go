@@ -62,7 +62,8 @@ func (c *Caller) Sync(ctx context.Context, q api.SyncApp) (*argo.Application, er
 		return nil, err
 	}
 	local := len(q.Manifests) > 0
-	if local || other && c.store.Installation().Setting("application.sync.requireOverridePrivilegeForRevisionSync") == "true" {
+	guarded := c.Installation().Setting("application.sync.requireOverridePrivilegeForRevisionSync") == "true"
+	if local || other && guarded {
 		if err := c.Check(access.Applications, "override", c.appName(app)); err != nil {
 			return nil, err
 		}

@@ -63,7 +63,9 @@ func (c *Caller) Why(ctx context.Context, ref api.AppRef) (*api.Why, error) {
 	}
 	why.Reasons = append(why.Reasons, l.healthReasons(ctx)...)
 	if len(why.Reasons) == 0 && concernOf(app) != calm {
-		why.Reasons = append(why.Reasons, api.Reason{Severity: minor, Text: Headline(app), Advice: "The status may be behind: refresh it."})
+		why.Reasons = append(why.Reasons, api.Reason{
+			Severity: minor, Text: Headline(app), Advice: "The status may be behind: refresh it.",
+		})
 	}
 	order := []string{severe, notable, minor}
 	slices.SortStableFunc(why.Reasons, func(a, b api.Reason) int {
@@ -240,5 +242,6 @@ func (l *look) healthReasons(ctx context.Context) (reasons []api.Reason) {
 }
 
 func sentence(node api.Node) string {
-	return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", node.Key(), node.Health.Status, firstLine(node.Health.Message)), ": ")
+	text := fmt.Sprintf("%s is %s: %s", node.Key(), node.Health.Status, firstLine(node.Health.Message))
+	return strings.TrimSuffix(text, ": ")
 }
