@@ -136,6 +136,7 @@ func (s *server) routes() []route {
 	}
 }
 
+//nolint:revive // it has the shape of a method of caller
 func runPlainAction(c *caller, ctx context.Context, q api.RunPlainAction) (api.Empty, error) {
 	return c.RunAction(ctx, api.RunAction{ResourceRef: q.ResourceRef, Action: q.Action})
 }
@@ -146,6 +147,7 @@ type validation struct {
 	Body string `json:"body" rest:"body"`
 }
 
+//nolint:revive // it has the shape of a method of caller
 func validateRepository(c *caller, ctx context.Context, q validation) (api.Empty, error) {
 	return c.ValidateRepository(ctx, q.Repository)
 }
