@@ -7,3 +7,8 @@ import "embed"
 //
 //go:embed crds/*.yaml
 var CRDs embed.FS
+
+// Chart holds the Helm chart, in the folder "chart". It is the source of `plumb install` and of kustomize/.
+//
+//go:embed all:chart
+var Chart embed.FS

@@ -51,6 +51,7 @@ func newRoot() *cobra.Command {
 		newRender(), newCheck(), newDiff(), newSync(), newSchema(),
 		newAudit(),
 		newHealth(),
+		newInstall(),
 		newServe(),
 		newVersion(),
 	)

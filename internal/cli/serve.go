@@ -61,6 +61,9 @@ func newServe() *cobra.Command {
 			if err := options.load(); err != nil {
 				return err
 			}
+			if err := checkNeeds(cmd.Context(), options.Cluster); err != nil {
+				return err
+			}
 			if options.Listener, err = net.Listen("tcp", listen); err != nil {
 				return err
 			}

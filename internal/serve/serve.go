@@ -73,6 +73,7 @@ func Run(ctx context.Context, o Options) error {
 	if o.Shadow {
 		work = newShadow(running, o, loader, registry)
 	} else {
+		seed(ctx, loader.Store)
 		work = newReplica(o, loader, registry)
 	}
 	svc := service.New(ctx, loader, access.New(loader.Store))

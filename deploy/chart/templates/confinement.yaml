@@ -1,0 +1,26 @@
+{{- /* Tells Plumb where it may look, unless the installation has its own Secret for this cluster. */}}
+{{- if and .Values.confineTo (not .Values.shadow) }}
+{{- $server := "https://kubernetes.default.svc" }}
+{{- $described := false }}
+{{- range (lookup "v1" "Secret" .Release.Namespace "").items }}
+{{- if and
+  (ne .metadata.name "plumb-local-cluster")
+  (eq (dig "metadata" "labels" "argocd.argoproj.io/secret-type" "" .) "cluster")
+  (eq (dig "data" "server" "" . | b64dec | trim | trimSuffix "/") $server)
+  (not (dig "data" "project" "" .)) }}
+{{- $described = true }}
+{{- end }}
+{{- end }}
+{{- if not $described }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plumb-local-cluster
+  {{- include "plumb.metadata" . | nindent 2 }}
+    argocd.argoproj.io/secret-type: cluster
+stringData:
+  name: in-cluster
+  server: {{ $server }}
+  namespaces: {{ join "," .Values.confineTo | quote }}
+{{- end }}
+{{- end }}
