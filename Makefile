@@ -48,3 +48,5 @@ SEED ?= 0
 SEEDS ?= 10000
 property: sandbox
 	go test ./apply -run TestProperties -count 1 -timeout 0 -v -seed $(SEED) -seeds $(SEEDS)
+
+include deploy/packages.mk
