@@ -66,7 +66,7 @@ func (sc *Scope) Render(ctx context.Context, in *Inputs, hard bool) (*Desired, e
 
 // RecoverRandom makes later renders of the inputs agree with the compared objects in their random values, and reports
 // whether they have any.
-func (sc *Scope) RecoverRandom(ctx context.Context, in *Inputs, comparison *Comparison) bool {
+func (sc *Scope) RecoverRandom(ctx context.Context, in *Inputs, comparison *Comparison) (bool, error) {
 	return sc.session.loader.Renderer.RecoverRandom(ctx, in.request, func(key manifest.Key) manifest.Object {
 		for _, key.Namespace = range []string{cmp.Or(key.Namespace, sc.App.Spec.Destination.Namespace), ""} {
 			at, found := slices.BinarySearchFunc(comparison.Objects, key, func(o Object, key manifest.Key) int {

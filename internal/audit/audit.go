@@ -50,6 +50,9 @@ type Step struct {
 // Run audits the installation of a loader. It sends only reads and dry runs.
 func Run(ctx context.Context, loader *appstate.Loader) (*Report, error) {
 	s := loader.Store
+	if _, set := s.Installation().ConfigMaps[argo.SettingsConfigMap]; !set && len(s.Projects.All()) == 0 {
+		return nil, fmt.Errorf("the namespace %s holds no installation: it has no argocd-cm and no project", s.Namespace)
+	}
 	if err := s.Sets.Wait(ctx); err != nil && !apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("reading the ApplicationSets: %w", err)
 	}

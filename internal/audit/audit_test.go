@@ -71,6 +71,10 @@ func newScene(t *testing.T) *scene {
   metadata: {annotations: {notifications.argoproj.io/subscribe.t.nats: x}}}`)
 	s.stuck.Edit(`status: {sync: {status: Unknown}, conditions: [
   {type: ComparisonError, message: "hunter3: field not declared in schema"}]}`)
+	s.Apply(t, s.Control, fmt.Sprintf(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: unwanted,
+  annotations: {argocd.argoproj.io/skip-reconcile: "true"}, ownerReferences: [
+    {apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, name: set, uid: earlier, controller: true}]},
+  spec: {project: default, destination: {server: %q}}}`, argo.InClusterServer))
 	s.Configure(`{"exec.enabled": "true", "users.anonymous.enabled": "true", "resource.respectRBAC": "normal",
 		"resource.customizations.health.example.com_Widget": "return ("}`)
 	s.Apply(t, s.Control, fmt.Sprintf(`
@@ -178,14 +182,15 @@ func (s *scene) audit(t *testing.T, config *rest.Config) {
 	}
 	ns := s.behind.Name
 	for _, err := range []error{
-		wantIn(texts["text"], "4 Applications: 1 with the same verdict, 2 with another, 1 cured", "act on 1 of them",
+		wantIn(texts["text"], "5 Applications: 1 with the same verdict, 2 with another, 1 cured, 1 skipped", "act on 1 of them",
 			ns+": automated sync\n    prune ConfigMap "+ns+"/old\n    hook Pod "+ns+"/h: [PreSync]\n",
 			"update ConfigMap "+ns+"/c: data.v", "create ConfigMap "+ns+"/new", "update Secret "+ns+"/s: data.v",
 			ns+": Synced and Healthy for Argo CD, OutOfSync and Healthy for Plumb",
 			s.stuck.Name+": Unknown and Healthy for Argo CD, Synced and Healthy for Plumb\n"+
 				"    Argo CD reports a ComparisonError: field not declared in schema",
 			s.broken.Name+"\n    refused: broken/all.yaml:2",
-			"create fresh", "update "+s.steady.Name+": metadata.finalizers, metadata.ownerReferences, spec.source.targetRevision",
+			"delete unwanted", "create fresh",
+			"update "+s.steady.Name+": metadata.finalizers, metadata.ownerReferences, spec.source.targetRevision",
 			"exec.enabled is not honoured", "health.example.com_Widget", "the key pasword has no effect", "service.nats",
 			"the subscriptions of the Application "+ns, "Not needed\n  argocd-cm resource.respectRBAC"),
 		wantIn(texts["markdown"], "## Cured\n\n    "+s.stuck.Name),

@@ -94,7 +94,7 @@ func (r *Report) sections() []section {
 		} else if plan != nil {
 			later.add(a.Name, plan...)
 		}
-		if a.NotHonoured != nil {
+		if len(a.NotHonoured) > 0 {
 			lost.add("Application "+a.Name, a.NotHonoured...)
 		}
 		if a.Conditions != nil {

@@ -75,7 +75,9 @@ func judge(name string, app *argo.Application, f *controller.Forecast) App {
 	}
 	for _, c := range f.Status.Conditions {
 		if c.Type == argo.SettingWarning {
-			a.NotHonoured = append(a.NotHonoured, strings.Split(c.Message, "\n")...)
+			a.NotHonoured = slices.DeleteFunc(strings.Split(c.Message, "\n"), func(warning string) bool {
+				return strings.HasSuffix(warning, render.LookupsOff)
+			})
 		} else if !c.IsError() || a.Outcome != Differs {
 			a.Conditions = append(a.Conditions, c.Type+": "+c.Message)
 		}

@@ -3,9 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
@@ -101,12 +99,11 @@ func (p *pass) rehearse(ctx context.Context, state *argo.OperationState) (steps 
 		comparison = p.scope.Compare(ctx, desired)
 	}
 	if request.Namespace != nil && (p.scope.NamespaceMetadata() == nil || p.scope.NamespaceMetadataChanged()) {
-		action := map[bool]string{true: "create", false: "update"}[p.scope.NamespaceMetadata() == nil]
-		steps = append(steps, Step{Action: action, Key: request.Namespace.Key})
+		steps = append(steps, Step{"create", request.Namespace.Key, "or set its metadata, if it is there"})
 	}
 	written := map[*rollout.Item]bool{}
 	for _, item := range request.Items {
-		if written[item] = true; item.Hook && slices.ContainsFunc([]rollout.Stage{rollout.PreSync, rollout.Sync, rollout.PostSync}, item.RunsAt) {
+		if written[item] = true; item.RunsAt(rollout.PreSync) || item.RunsAt(rollout.Sync) || item.RunsAt(rollout.PostSync) {
 			steps = append(steps, Step{"hook", item.Key, fmt.Sprint(item.Stages)})
 		}
 	}
@@ -140,7 +137,7 @@ func pruneStep(stale rollout.Present, request rollout.Request) Step {
 // lookOn ends a shadow's pass: its status goes over the stored one, in this process alone.
 func (p *pass) lookOn() {
 	if due, _ := p.due(); due != "" {
-		p.conditions.Add(argo.ShadowWarning, errors.New("Plumb would begin at once: "+due))
+		p.conditions.Addf(argo.ShadowWarning, "Plumb would begin at once: %s", due)
 	}
 	if was := p.app.Status; was.Sync.Status != p.status.Sync.Status || was.Health.Status != p.status.Health.Status {
 		p.conditions.Addf(argo.ShadowWarning, "the stored status is %s and %s", cmp.Or(was.Sync.Status, "none"),

@@ -106,10 +106,16 @@ func (p *pass) look(ctx context.Context, inputs *appstate.Inputs) {
 	first := p.desired == nil
 	p.render(ctx, inputs)
 	p.waiting.Store(p.app.Operation != nil || p.deleting())
-	if p.compare(ctx); first && p.recoverRandom(ctx, inputs) {
-		p.render(ctx, inputs)
-		p.compare(ctx)
+	if p.compare(ctx); !first {
+		return
 	}
+	if changed, err := p.recoverRandom(ctx, inputs); err != nil {
+		p.desired, p.fault, inputs = nil, err, nil
+	} else if !changed {
+		return
+	}
+	p.render(ctx, inputs)
+	p.compare(ctx)
 }
 
 func (p *pass) deleting() bool { return !p.app.Meta.DeletionTimestamp.IsZero() }

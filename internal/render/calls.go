@@ -68,7 +68,7 @@ func (p *part) runUntilServed(job *tool.Job) (tool.Outcome, error) {
 				return p.read(call)
 			}
 			if call.Remote.IsLookup() && p.req.Lookup == nil {
-				p.warn("the chart calls lookup for a %s, and finds nothing, since lookups are off", call.Remote.Lookup.Kind)
+				p.warn("the chart calls lookup for a %s, and finds nothing, since "+LookupsOff, call.Remote.Lookup.Kind)
 				return tool.Reply{}
 			}
 			if !p.arrives(call.Remote, len(late) == 0) {

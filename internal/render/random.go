@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"reflect"
@@ -13,17 +14,19 @@ import (
 // RecoverRandom renders a request a second time. In each field that comes out differently, such as a generated
 // password or its checksum, Render gives the live value from then on. live returns nil for an object that is absent.
 // RecoverRandom reports whether there was such a field.
-func (r *Renderer) RecoverRandom(ctx context.Context, req Request, live func(manifest.Key) manifest.Object) bool {
+func (r *Renderer) RecoverRandom(
+	ctx context.Context, req Request, live func(manifest.Key) manifest.Object,
+) (bool, error) {
 	first, err := r.Render(ctx, req)
 	if err != nil {
-		return false
+		return false, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	b := newBuild(ctx, r, &req, &remotes{ctx: ctx, req: &req})
 	second, err := b.run()
-	if err != nil || ctx.Err() != nil || b.volatile {
-		return false
+	if err = cmp.Or(ctx.Err(), err); err != nil || b.volatile {
+		return false, err
 	}
 	others := map[manifest.Key]manifest.Object{}
 	for _, packed := range second.Manifests {
@@ -47,7 +50,7 @@ func (r *Renderer) RecoverRandom(ctx context.Context, req Request, live func(man
 	if changed {
 		r.cache.add(req.Instance, keyOf(&req), b.record, answer{result: &result})
 	}
-	return changed
+	return changed, nil
 }
 
 // recovered returns ours, changed in place to hold the live value wherever the other render has another scalar.

@@ -86,6 +86,9 @@ func (r *Result) Scrub(text string) string {
 	return r.hide.Replace(text)
 }
 
+// LookupsOff ends the warning about a chart whose lookup finds nothing, as it does under Argo CD.
+const LookupsOff = "lookups are off"
+
 // The types of source.
 const (
 	TypeHelm      = "Helm"
