@@ -22,9 +22,6 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-// waitDelay is how long the children of a git that has ended may keep its output open.
-const waitDelay = time.Second
-
 // remotes fetches other repositories and charts, with the logins that the user's git, Helm and Docker have.
 type remotes struct {
 	mu      sync.Mutex

@@ -57,9 +57,8 @@ var errNoGit = errors.New("the git program is not on the PATH; install git")
 // git runs the user's git, with the user's configuration.
 func git(ctx context.Context, dir string, args ...string) (string, error) {
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...)
-	cmd.Stderr, cmd.WaitDelay = &stderr, waitDelay
-	cmd.Env = append(os.Environ(), "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0")
+	cmd := source.UserGit(ctx, dir, args...)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if errors.Is(err, exec.ErrNotFound) {
 		return "", errNoGit

@@ -1,13 +1,16 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // LocalCommit returns a revision of the git repository that dir is in. The revision may have any form that git knows,
@@ -42,7 +45,21 @@ func openLocal(dir, revision string, cache *objectCache) (*commit, error) {
 }
 
 func (l *localRepository) git(args ...string) *exec.Cmd {
-	return exec.Command("git", append([]string{"--no-replace-objects", "-C", l.dir}, args...)...)
+	return UserGit(context.Background(), l.dir, append([]string{"--no-replace-objects"}, args...)...)
+}
+
+// UserGit prepares git to work on the repository that dir is in, with the user's configuration. In a git hook the
+// environment names a repository, which must not take its place.
+func UserGit(ctx context.Context, dir string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains([]string{
+			"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY",
+		}, name)
+	})
+	cmd.Env, cmd.WaitDelay = append(cmd.Env, "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0"), time.Second
+	return cmd
 }
 
 func (l *localRepository) object(_ *commit, id string) (object, error) {

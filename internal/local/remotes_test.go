@@ -1,0 +1,69 @@
+package local
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/plumbcd/plumb/internal/testenv"
+)
+
+func TestAddressesOfOneRepository(t *testing.T) {
+	for want, urls := range map[string][]string{
+		"example.com/team/apps": {
+			"https://example.com/Team/apps", "https://me:token@example.com/team/apps.git/", "git@example.com:team/apps.git",
+			"ssh://git@ssh.example.com:443/team/apps",
+		},
+		"dev.azure.com/org/project/apps": {
+			"https://org@dev.azure.com/org/project/_git/apps", "git@ssh.dev.azure.com:v3/org/project/apps",
+		},
+		"127.0.0.1:8000/apps": {"http://127.0.0.1:8000/apps.git"},
+	} {
+		for _, url := range urls {
+			if got := addressOf(url); got != want {
+				t.Errorf("%s gave %s", url, got)
+			}
+		}
+	}
+}
+
+func TestPrivateRepositoryIsReadWithTheUsersGit(t *testing.T) {
+	private, own := testenv.NewRepo(t), testenv.NewRepo(t)
+	private.Commit(map[string]string{"app/map.yaml": configMap("private", "red")})
+	behind, err := url.Parse(private.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: behind.Scheme, Host: behind.Host})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != "hunter2" {
+			w.Header().Set("WWW-Authenticate", "Basic")
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	own.Commit(map[string]string{"app.yaml": application("a", "source: {path: app, repoURL: '"+server.URL+behind.Path+"'}")})
+	t.Setenv("GIT_DIR", filepath.Join(own.Dir, ".git")) // as in a hook
+	t.Setenv("GIT_CONFIG_COUNT", "1")
+	t.Setenv("GIT_CONFIG_KEY_0", "credential.helper")
+	for password, want := range map[string]string{"hunter2": "name: private", "hunter3": "Authentication failed"} {
+		t.Setenv("GIT_CONFIG_VALUE_0", "!f() { echo username=me; echo password="+password+"; }; f")
+		w := open(t, Options{Paths: []string{filepath.Join(own.Dir, "app.yaml")}})
+		apps, err := w.Load(t.Context())
+		text, _ := w.YAML(apps)
+		_, faults := w.Problems(apps)
+		w.Close()
+		if text += strings.Join(faults, ""); err != nil || !strings.Contains(text, want) || strings.Contains(text, "hunter") {
+			t.Errorf("got %v and %q, want %q", err, text, want)
+		}
+	}
+	if got := own.Git("rev-parse", "--is-shallow-repository"); got != "false" {
+		t.Error("the fetch went into the user's own repository")
+	}
+}
