@@ -1,0 +1,3 @@
+module example.com/syncfolder
+
+go 1.26.0

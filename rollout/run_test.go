@@ -1,0 +1,120 @@
+package rollout_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/plumbcd/plumb/apply"
+	"github.com/plumbcd/plumb/internal/testenv"
+	"github.com/plumbcd/plumb/kube"
+	"github.com/plumbcd/plumb/manifest"
+	"github.com/plumbcd/plumb/rollout"
+	"github.com/plumbcd/plumb/schema"
+)
+
+func hookWith(image string) string {
+	return `{apiVersion: batch/v1, kind: Job, metadata: {name: hook, annotations: {argocd.argoproj.io/hook: PreSync}},
+  spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: job, image: ` + image + `}]}}}}`
+}
+
+func inWave(name string, wave int) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap,
+  metadata: {name: %s, annotations: {argocd.argoproj.io/sync-wave: "%d"}}}`, name, wave)
+}
+
+func directly(t *testing.T, namespace string, documents ...string) (*rollout.Runner, rollout.Request) {
+	t.Helper()
+	client := testenv.Shared(t).Client
+	manifests, err := manifest.Decode("app.yaml", []byte(strings.Join(documents, "\n---\n")))
+	packed := make([]manifest.Packed, len(manifests))
+	for i := 0; i < len(manifests) && err == nil; i++ {
+		packed[i], err = manifests[i].Pack()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	set, err := rollout.Load(t.Context(), client, packed, rollout.Placement{Namespace: namespace})
+	if err != nil {
+		t.Fatal(err)
+	}
+	applier := apply.New(client, schema.NewCatalog(client))
+	return &rollout.Runner{Client: client, Applier: applier, Live: rollout.Direct(client)}, rollout.Request{Items: set.Items}
+}
+
+func TestRunGoesThroughHooksWavesAndPrunes(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Shared(t)
+	namespace := cluster.Namespace(t)
+	runner, request := directly(t, namespace, inWave("last", 2), inWave("first", -1), hookWith("job"))
+	old := cluster.Apply(t, namespace, inWave("old", 0))[0]
+	request.Stale, request.Prune = []rollout.Present{{Resource: kube.ConfigMaps, Object: old}}, true
+
+	state, err := runner.Run(t.Context(), request)
+	var got []string
+	for _, result := range state.Results {
+		got = append(got, result.Key.Name+" "+string(result.Outcome))
+	}
+	want := []string{"hook Synced", "first Synced", "old Pruned", "last Synced"}
+	if err != nil || state.Phase != rollout.Succeeded || !slices.Equal(got, want) {
+		t.Fatalf("got %v, %s (%s) and %q", err, state.Phase, state.Message, got)
+	}
+	if cluster.Get(t, "v1", "ConfigMap", namespace, "old") != nil ||
+		cluster.Get(t, "v1", "ConfigMap", namespace, "last") == nil {
+		t.Error("the cluster is not as the results say")
+	}
+}
+
+func TestRunAppliesNothingAfterAHookThatFailsOrIsInterrupted(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Shared(t)
+	for image, want := range map[string]error{"fail": nil, "hang": context.Canceled} {
+		namespace := cluster.Namespace(t)
+		runner, request := directly(t, namespace, hookWith(image), inWave("later", 0))
+		ctx, cancel := context.WithCancel(t.Context())
+		if want != nil {
+			runner.Progress = func(rollout.State) { cancel() }
+		}
+		state, err := runner.Run(ctx, request)
+		if cancel(); err != nil {
+			state = runner.Terminate(t.Context(), state, "stopped")
+		}
+		if !errors.Is(err, want) || state.Phase != rollout.Failed || cluster.Get(t, "v1", "ConfigMap", namespace, "later") != nil {
+			t.Errorf("%s: got %v and %+v", image, err, state)
+		}
+	}
+}
+
+func TestLibraryExample(t *testing.T) {
+	t.Parallel()
+	cluster, dir := testenv.Shared(t), t.TempDir()
+	namespace, program := cluster.Namespace(t), filepath.Join(dir, "syncfolder")
+	if out, err := exec.Command("go", "-C", "../examples/library", "build", "-o", program).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for _, step := range []struct{ colour, want string }{
+		{"red", "ConfigMap NS/web is new\n"},
+		{"red", ""},
+		{"blue", `ConfigMap NS/web: data.colour: "blue" in git, "red" in the cluster` + "\n"},
+		{"blue", ""},
+		{"7", "web.yaml:1: ConfigMap web: data.colour is the number 7, but must be a string; quote it\n"},
+	} {
+		text := "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {colour: " + step.colour + "}}"
+		if err := os.WriteFile(filepath.Join(dir, "web.yaml"), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		cmd := exec.Command(program, dir, namespace)
+		cmd.Env = append(os.Environ(), "KUBECONFIG="+cluster.Kubeconfig)
+		out, err := cmd.CombinedOutput()
+		got, fails := strings.ReplaceAll(string(out), namespace, "NS"), step.colour == "7"
+		if (err != nil) != fails || got != step.want && (!fails || !strings.HasSuffix(got, step.want)) {
+			t.Errorf("%s: got %v and %q, want %q", step.colour, err, got, step.want)
+		}
+	}
+}
