@@ -50,3 +50,8 @@ property: sandbox
 	go test ./apply -run TestProperties -count 1 -timeout 0 -v -seed $(SEED) -seeds $(SEEDS)
 
 include deploy/packages.mk
+
+# Rewrites the command reference from the help text.
+.PHONY: cli-docs
+cli-docs:
+	go test ./internal/cli -run TestReferenceIsCurrent -count 1 -rewrite-reference
