@@ -45,7 +45,8 @@ func directly(t *testing.T, namespace string, documents ...string) (*rollout.Run
 		t.Fatal(err)
 	}
 	applier := apply.New(client, schema.NewCatalog(client))
-	return &rollout.Runner{Client: client, Applier: applier, Live: rollout.Direct(client)}, rollout.Request{Items: set.Items}
+	runner := &rollout.Runner{Client: client, Applier: applier, Live: rollout.Direct(client)}
+	return runner, rollout.Request{Items: set.Items}
 }
 
 func TestRunGoesThroughHooksWavesAndPrunes(t *testing.T) {
@@ -85,7 +86,8 @@ func TestRunAppliesNothingAfterAHookThatFailsOrIsInterrupted(t *testing.T) {
 		if cancel(); err != nil {
 			state = runner.Terminate(t.Context(), state, "stopped")
 		}
-		if !errors.Is(err, want) || state.Phase != rollout.Failed || cluster.Get(t, "v1", "ConfigMap", namespace, "later") != nil {
+		if !errors.Is(err, want) || state.Phase != rollout.Failed ||
+			cluster.Get(t, "v1", "ConfigMap", namespace, "later") != nil {
 			t.Errorf("%s: got %v and %+v", image, err, state)
 		}
 	}

@@ -30,13 +30,14 @@ func main() {
 	config := must(clientcmd.BuildConfigFromKubeconfigGetter("", clientcmd.NewDefaultClientConfigLoadingRules().Load))
 	ctx, client := context.Background(), must(kube.NewClient(config))
 	set := must(rollout.Load(ctx, client, manifests, rollout.Placement{Namespace: os.Args[2]}))
-	runner := rollout.Runner{Client: client, Applier: apply.New(client, schema.NewCatalog(client)), Live: rollout.Direct(client)}
+	applier := apply.New(client, schema.NewCatalog(client))
+	runner := rollout.Runner{Client: client, Applier: applier, Live: rollout.Direct(client)}
 
 	for _, item := range set.Items {
 		if item.Hook || item.Unserved != nil {
 			continue
 		}
-		verdict := runner.Applier.Compare(ctx, item.Target(nil), must(runner.Live.Get(ctx, item.Resource, item.Key)))
+		verdict := applier.Compare(ctx, item.Target(nil), must(runner.Live.Get(ctx, item.Resource, item.Key)))
 		if verdict.Missing {
 			fmt.Println(item.Key, "is new")
 		}

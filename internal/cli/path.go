@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ import (
 	"github.com/plumbcd/plumb/schema"
 )
 
-const pathHelp = `PATH is a folder of YAML or Jsonnet, a Helm chart, a Kustomize overlay, a file, or "-" for standard input.
+const pathHelp = `PATH is a folder of YAML or Jsonnet, a chart, an overlay, a file, or "-" for standard input.
 Applications and ApplicationSets in it are followed, and read the working tree for their sources in this repository.`
 
 // pathFlags say how a PATH is read, and with which cluster.
@@ -33,24 +34,24 @@ type pathFlags struct {
 
 func (f *pathFlags) add(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.Namespace, "namespace", "n", "", "the namespace of the objects of PATH that name none")
-	flags.StringVar(&f.App, "app", "", "choose one of the Applications in PATH, or else track PATH's objects by this `name`")
+	flags.StringVar(&f.App, "app", "", "choose the Application of this `name`, or else track PATH's objects by it")
 	flags.BoolVarP(&f.Recursive, "recursive", "R", false, "read the folders in PATH too")
 	flags.BoolVar(&f.follow, "follow", true, "follow Applications and ApplicationSets")
 	flags.StringArrayVar(&f.Repos, "repo", nil, "a `URL` that stands for this repository, beside its git remotes")
 	flags.StringVar(&f.settings, "settings", "", "a `file` with the ConfigMap argocd-cm, and the Secrets of clusters")
 
-	flags.StringVar(&f.Helm.ReleaseName, "release", "", "Helm: the release's `name` (default: --app, or the folder's name)")
+	flags.StringVar(&f.Helm.ReleaseName, "release", "", "Helm: the release's `name` (default: --app, or the folder's)")
 	flags.StringSliceVarP(&f.Helm.ValueFiles, "values", "f", nil, "Helm: a values `file` or URL")
 	flags.StringArrayVar(&f.set, "set", nil, "Helm: set values, as `key=value`,...")
 	flags.StringArrayVar(&f.setString, "set-string", nil, "Helm: set strings, as `key=value`,...")
 	flags.StringArrayVar(&f.setFile, "set-file", nil, "Helm: set values to the content of files, as `key=file`,...")
 	flags.BoolVar(&f.Helm.SkipCrds, "skip-crds", false, "Helm: leave out the chart's crds folder")
 	flags.BoolVar(&f.Helm.SkipTests, "skip-tests", false, "Helm: leave out the chart's tests")
-	flags.StringVar(&f.KubeVersion, "kube-version", "", "Helm: the `version` of Kubernetes (default: the cluster's or schema's)")
+	flags.StringVar(&f.KubeVersion, "kube-version", "", "Helm: the `version` of Kubernetes, in place of the cluster's")
 	flags.StringSliceVarP(&f.APIVersions, "api-versions", "a", nil, "Helm: more `APIs` that the cluster serves")
 
 	flags.BoolVar(&f.EnableHelm, "enable-helm", false, "Kustomize: render helmCharts")
-	flags.StringVar(&f.restrictor, "load-restrictor", "", "Kustomize: `LoadRestrictionsNone` allows files outside an overlay")
+	flags.StringVar(&f.restrictor, "load-restrictor", "", "Kustomize: `LoadRestrictionsNone` allows outside files")
 
 	flags.StringArrayVar(&f.extStrings, "ext-str", nil, "Jsonnet: an external variable, as `name=text`")
 	flags.StringArrayVar(&f.extCode, "ext-code", nil, "Jsonnet: an external variable, as `name=code`")
@@ -85,6 +86,9 @@ func (f *pathFlags) connect(ctx context.Context) error {
 
 // open reads the flags and the files that they name. The workspace must be closed.
 func (f *pathFlags) open(cmd *cobra.Command, args []string) (*local.Workspace, error) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300) // the command is short, and nearly all that it reads stays in use
+	}
 	f.Paths, f.Stdin, f.NoFollow = args, cmd.InOrStdin(), !f.follow
 	if len(args) == 0 {
 		f.Paths = []string{"."}

@@ -12,8 +12,8 @@ func newSchema() *cobra.Command {
 	save := &cobra.Command{
 		Use:   "save FILE",
 		Short: "Save the cluster's schema to a file, for checks with no cluster",
-		Long: `Save the schema of every kind that the kubeconfig's cluster serves, CRDs included, to FILE ("-" is standard output).
-It holds no object of the cluster, and an unchanged cluster gives the same bytes, so it can be kept in git.`,
+		Long: `Save the schema of every kind that the kubeconfig's cluster serves, CRDs included, to FILE.
+"-" is standard output. The file holds no object, and an unchanged cluster gives the same bytes: keep it in git.`,
 		Example: `  plumb schema save cluster.json --context production
   plumb check apps/ --schema cluster.json`,
 		Args: cobra.ExactArgs(1),

@@ -30,8 +30,8 @@ func newSync() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sync PATH",
 		Short: "Apply a folder, chart, overlay or Application to the cluster, with waves, hooks and pruning",
-		Long: `Show what would change in the kubeconfig's cluster, ask, and then sync as the controller does. Objects are tracked
-under the name of their Application, or of --app, so that a later sync can prune them and the controller can take over.
+		Long: `Show what would change in the kubeconfig's cluster, ask, and then sync as the controller does.
+Objects are tracked by the name of their Application, or by --app, so that a later sync can prune them.
 Nothing is applied if any object has a fault. Ctrl-C stops the running hooks, and leaves what has been applied.
 The exit code is 0 for success, 1 if the sync failed or was declined, and 2 if it could not start.
 
@@ -73,7 +73,8 @@ The exit code is 0 for success, 1 if the sync failed or was declined, and 2 if i
 }
 
 func (f *syncFlags) run(cmd *cobra.Command, w *local.Workspace, apps []*local.App) error {
-	if slices.ContainsFunc(apps, func(app *local.App) bool { return app.Meta.Name == "" && !app.Defines && app.Err == nil }) {
+	nameless := func(app *local.App) bool { return app.Meta.Name == "" && !app.Defines && app.Err == nil }
+	if slices.ContainsFunc(apps, nameless) {
 		return errors.New("give --app NAME: objects are tracked under that name, so that a later sync can prune them")
 	}
 	ctx, out := cmd.Context(), show.New(cmd.OutOrStdout())

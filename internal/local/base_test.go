@@ -80,7 +80,8 @@ func TestEveryWayOfReadingAFileIsSeen(t *testing.T) {
 			application("rooted", "source: {OWN, path: chart, helm: {valueFiles: [/values/rooted.yaml]}}") +
 			application("globbed", "source: {OWN, path: chart, helm: {valueFiles: ['../globbed/*.yaml']}}") +
 			application("ref", "sources: [{OWN, ref: v}, {OWN, path: chart, helm: {valueFiles: [$v/values/ref.yaml]}}]") +
-			application("parameter", "source: {OWN, path: chart, helm: {fileParameters: [{name: colour, path: /values/colour.txt}]}}") +
+			application("parameter", "source: {OWN, path: chart, helm: {fileParameters: "+
+				"[{name: colour, path: /values/colour.txt}]}}") +
 			application("overridden", "source: {OWN, path: overridden}") +
 			application("dependent", "source: {OWN, path: dependent}") +
 			application("jsonnet", "source: {OWN, path: jsonnet}") +
@@ -89,7 +90,7 @@ func TestEveryWayOfReadingAFileIsSeen(t *testing.T) {
 		"middle/kustomization.yaml":      "resources: ['../my base']",
 		"my base/kustomization.yaml":     "resources: [map.yaml]",
 		"bare/kustomization.yaml":        "resources: []\nnamePrefix: a-",
-		"component/kustomization.yaml":   "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, resources: [map.yaml]}",
+		"component/kustomization.yaml":   "{kind: Component, resources: [map.yaml]}",
 		"chart/Chart.yaml":               chartOf("chart"),
 		"chart/templates/map.yaml":       configMap("chart", "{{ .Values.colour }}"),
 		"overridden/Chart.yaml":          chartOf("overridden"),
@@ -139,7 +140,8 @@ func TestEveryWayOfReadingAFileIsSeen(t *testing.T) {
 func TestWhatNoChangeReachesIsNotRendered(t *testing.T) {
 	repo := testenv.NewRepo(t)
 	repo.Commit(map[string]string{
-		"apps/all.yaml":   application("a", "source: {OWN, path: a}") + application("broken", "source: {OWN, path: a-broken}"),
+		"apps/all.yaml": application("a", "source: {OWN, path: a}") +
+			application("broken", "source: {OWN, path: a-broken}"),
 		"a/map.yaml":      configMap("a", "red"),
 		"a-broken/a.yaml": "a: [",
 	})

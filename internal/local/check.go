@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/plumbcd/plumb/diff"
@@ -216,69 +214,4 @@ func (c *checker) repeats(app *App, keys []manifest.Key) (findings []show.Findin
 		first[key] = i
 	}
 	return findings
-}
-
-// finding describes a fault. m is the object that it is in, if there is one.
-func (c *checker) finding(
-	app *App, m manifest.Manifest, severity show.Severity, rule string, fault *manifest.Error,
-) show.Finding {
-	f := show.Finding{
-		Severity: severity, Rule: rule, Line: fault.Line, Object: fault.Object, Field: fault.Path.String(),
-		Problem: fault.Err.Error(),
-	}
-	if !app.isPath() {
-		f.App = app.Title
-	}
-	f.File, f.RepoFile = c.locate(app, fault.File)
-	if f.Line > 0 && m.Object != nil {
-		f.Excerpt = m.Excerpt(f.Line, 1)
-	}
-	if cause, ok := errors.AsType[schema.Cause](fault.Err); ok {
-		f.Rule = cause.Rule()
-		if f.Problem, f.Suggestion = cause.Parts(); m.Origin.Line == 0 {
-			c.traceValue(app, m, fault, &f)
-		}
-	}
-	f.Problem, f.Suggestion = app.scrub(f.Problem), app.scrub(f.Suggestion)
-	return f
-}
-
-// addProblems adds what went wrong in a render. A fault in the user's files is a finding, and any other an error.
-func (c *checker) addProblems(result *show.Findings, app *App) {
-	add := func(severity show.Severity, rule string, err error) {
-		fault, placed := errors.AsType[*manifest.Error](err)
-		switch {
-		case placed:
-			result.Findings = append(result.Findings, c.finding(app, manifest.Manifest{}, severity, rule, fault))
-		case app.isPath():
-			result.Findings = append(result.Findings,
-				c.finding(app, manifest.Manifest{}, severity, rule, &manifest.Error{File: app.Spec.Source.Path, Err: err}))
-		default:
-			result.Findings = append(result.Findings, c.finding(app.Parent, app.Declared, severity, rule, app.Declared.Fault(nil, err)))
-		}
-	}
-	for _, warning := range app.Warnings {
-		add(show.Warning, "setting", errors.New(warning))
-	}
-	if app.unreachable {
-		result.Errors = append(result.Errors, c.Faults(app, app.Err)...)
-		return
-	}
-	for _, fault := range manifest.Split(app.Err) {
-		add(show.Error, "cannot-render", fault)
-	}
-}
-
-// distinct reports once what several Apps have in common, such as a fault in a base.
-func distinct(findings []show.Finding) []show.Finding {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(findings, func(f show.Finding) bool {
-		if f.Line > 0 && f.Field != "" {
-			f.Object = ""
-		}
-		key := strings.Join([]string{f.File, strconv.Itoa(f.Line), f.Object, f.Field, f.Problem, f.Note}, "\x00")
-		repeated := seen[key]
-		seen[key] = true
-		return repeated
-	})
 }

@@ -80,7 +80,8 @@ func (c *Cluster) findSettings(ctx context.Context) error {
 	found, err := c.client.List(ctx, selection)
 	if apierrors.IsForbidden(err) {
 		var o manifest.Object
-		if o, err = c.client.Get(ctx, kube.ConfigMaps, cmp.Or(c.control, defaultControl), argo.SettingsConfigMap); err == nil {
+		o, err = c.client.Get(ctx, kube.ConfigMaps, cmp.Or(c.control, defaultControl), argo.SettingsConfigMap)
+		if err == nil {
 			found = []manifest.Object{o}
 		}
 	}

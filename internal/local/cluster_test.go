@@ -98,7 +98,8 @@ func TestDiffNeedsOnlyTheRightToGet(t *testing.T) {
   rules: [{apiGroups: ["*"], resources: ["*"], verbs: [get]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reader},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reader}, subjects: [{kind: ServiceAccount, name: reader}]}`)
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reader},
+  subjects: [{kind: ServiceAccount, name: reader}]}`)
 	reader := cluster.ServiceAccountConfig(t, namespace, "reader")
 	for _, config := range []*rest.Config{cluster.Config, reader} {
 		plan := planOf(t, config, o, SyncOptions{DiffOnly: true})

@@ -106,8 +106,8 @@ func (w *Workspace) rootsOf(ctx context.Context, s side, t target) ([]*App, erro
 	if !w.Whole && (w.Recursive || len(root.Manifests) == 0 && root.Err == nil) {
 		apps, err = w.appsBelow(s.tree, dir, false, apps)
 		each(len(apps)-1, func(i int) { s.render(apps[i+1]) })
-	} else if unread := "the folders in " + t.typed + " are not read; give --recursive for that"; hasFolders(s.tree, dir) {
-		root.Warnings = append(root.Warnings, unread)
+	} else if hasFolders(s.tree, dir) {
+		root.Warnings = append(root.Warnings, "the folders in "+t.typed+" are not read; give --recursive for that")
 	}
 	return apps, errors.Join(err, ctx.Err())
 }
@@ -125,9 +125,6 @@ func (w *Workspace) fileRoot(tree source.Tree, t target) ([]*App, error) {
 		return nil, t.notAChart()
 	}
 	name, data := outsidePrefix+t.typed, t.stream
-	if t.typed == "-" {
-		name = outsidePrefix + "stdin"
-	}
 	if t.path != "" {
 		var err error
 		if data, err = tree.ReadFile(t.path); err != nil {
@@ -198,7 +195,8 @@ func hasFolders(tree source.Tree, dir string) bool {
 	})
 }
 
-// appsBelow adds an App for each chart, overlay and folder of manifests below dir. Plain files in an overlay are its own.
+// appsBelow adds an App for each chart, overlay and folder of manifests below dir.
+// Plain files in an overlay are its own.
 func (w *Workspace) appsBelow(tree source.Tree, dir string, inOverlay bool, apps []*App) ([]*App, error) {
 	entries, err := tree.ReadDir(dir)
 	for _, e := range entries {

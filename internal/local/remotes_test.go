@@ -48,7 +48,8 @@ func TestPrivateRepositoryIsReadWithTheUsersGit(t *testing.T) {
 		proxy.ServeHTTP(w, r)
 	}))
 	defer server.Close()
-	own.Commit(map[string]string{"app.yaml": application("a", "source: {path: app, repoURL: '"+server.URL+behind.Path+"'}")})
+	spec := "source: {path: app, repoURL: '" + server.URL + behind.Path + "'}"
+	own.Commit(map[string]string{"app.yaml": application("a", spec)})
 	t.Setenv("GIT_DIR", filepath.Join(own.Dir, ".git")) // as in a hook
 	t.Setenv("GIT_CONFIG_COUNT", "1")
 	t.Setenv("GIT_CONFIG_KEY_0", "credential.helper")

@@ -88,7 +88,7 @@ func (c *checker) pointAt(app *App, m manifest.Manifest, v helmValue, f *show.Fi
 		used += fmt.Sprintf(":%d", f.Line)
 	}
 	if v.in.Object == nil {
-		f.Note = fmt.Sprintf("the value %s is set by a parameter; --set-string or forceString keeps it a string", v.path)
+		f.Note = fmt.Sprintf("the value %s is set by a parameter", v.path)
 		return
 	}
 	f.File, f.RepoFile = c.locate(app, v.in.Origin.File)
@@ -123,7 +123,7 @@ func valueAt(value any, at manifest.Path) any {
 
 func readText(tree source.Tree, name string) string {
 	data, _ := tree.ReadFile(name) // what cannot be read gives no hint
-	return strings.ReplaceAll(string(tool.UTF8(data)), "\r\n", "\n")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(tool.UTF8(data)))
 }
 
 // onlyLine returns the number of the one line that matches, or 0.
@@ -218,7 +218,8 @@ func valuesOf(app *App, input int) []helmValue {
 		add(inline, app.Declared, spec.Field("values"), true)
 	}
 	for _, parameter := range options.Parameters {
-		values[parameter.Name] = helmValue{path: manifest.Fields(strings.Split(parameter.Name, ".")...), value: parameter.Value}
+		at := manifest.Fields(strings.Split(parameter.Name, ".")...)
+		values[parameter.Name] = helmValue{path: at, value: parameter.Value}
 	}
 	return slices.Collect(maps.Values(values))
 }

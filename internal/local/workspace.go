@@ -193,9 +193,12 @@ const outsidePrefix = "(outside)/"
 // locate returns the file of an origin as the user would type it, and from the root of the repository if it is there.
 func (w *Workspace) locate(app *App, file string) (typed, inRepo string) {
 	if name, outside := strings.CutPrefix(file, outsidePrefix); outside {
-		return cmp.Or(w.outsideName(name), name), ""
+		if name = cmp.Or(w.outsideName(name), name); name == "-" {
+			name = "stdin"
+		}
+		return name, ""
 	}
-	if _, err := w.repo.tree().Stat(file); file == "" || app.fetched && errors.Is(err, fs.ErrNotExist) {
+	if file == "" || app.fetched && !w.exists(file) {
 		return file, ""
 	}
 	typed = filepath.Join(w.repo.root, filepath.FromSlash(file))
@@ -206,6 +209,11 @@ func (w *Workspace) locate(app *App, file string) (typed, inRepo string) {
 		file = ""
 	}
 	return typed, file
+}
+
+func (w *Workspace) exists(file string) bool {
+	_, err := w.repo.tree().Stat(file)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // Faults returns the single faults in an error of an App, with their files as the user would type them.

@@ -62,7 +62,8 @@ func TestMarkdownCutsTheLongestFirst(t *testing.T) {
 		{Action: Update, Name: "small", Patch: "-before\n+after\n"},
 	}}
 	got := report.Markdown(CommentLimit)
-	if !strings.Contains(got, "more lines\n") || !strings.Contains(got, "-before\n+after\n") || len(got) < CommentLimit-200 {
+	if !strings.Contains(got, "more lines\n") || !strings.Contains(got, "-before\n+after\n") ||
+		len(got) < CommentLimit-200 {
 		t.Errorf("got %d bytes that end in %q", len(got), got[max(0, len(got)-400):])
 	}
 	for i := range 2000 {
