@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -78,8 +79,9 @@ func ReadConfig(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if yaml.Unmarshal(data, config) != nil { // its message may quote a token
-		return nil, fmt.Errorf("%s is not a configuration of the argocd command", path)
+	if err := yaml.Unmarshal(data, config); err != nil { // its message may quote a token
+		line := regexp.MustCompile(` line \d+`).FindString(err.Error())
+		return nil, fmt.Errorf("%s%s is not valid YAML with contexts, servers and users", path, line)
 	}
 	return config, nil
 }

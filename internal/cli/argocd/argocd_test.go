@@ -222,3 +222,10 @@ func TestNormalDiff(t *testing.T) {
 		}
 	})
 }
+
+// BenchmarkBuild is what these commands add to the start of every other.
+func BenchmarkBuild(b *testing.B) {
+	for b.Loop() {
+		newRoot()
+	}
+}

@@ -70,8 +70,10 @@ func decodeAll[T any](c *call, name string, data []byte, kind string) (all []*T,
 		object, ok := value.(map[string]any)
 		if value == nil {
 			continue
-		} else if found := manifest.Object(object).Kind(); !ok || found != "" && found != kind {
-			return nil, fmt.Errorf("%s holds something that is no %s", name, kind)
+		} else if !ok {
+			return nil, fmt.Errorf("%s: a document is not a map", name)
+		} else if found := manifest.Object(object).Kind(); found != "" && found != kind {
+			return nil, fmt.Errorf("%s: a document has the kind %q, not %s", name, found, kind)
 		}
 		typed, err := convert[T](value)
 		if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
