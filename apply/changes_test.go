@@ -168,6 +168,12 @@ func TestEditsInTheCluster(t *testing.T) {
 			"[{op: replace, path: /spec/ports/0, value: {name: a, port: 81}}]", "",
 			"spec.ports[port=80,protocol=TCP] spec.ports[port=81,protocol=TCP]", "{.spec.ports[*].port}", "80",
 		}, {
+			"a zero that went with the type comes back with it",
+			service("type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80}]"),
+			"[{op: replace, path: /spec/type, value: ClusterIP}, {op: replace, path: /spec/ports/0/port, value: 81}]",
+			"", "spec.ports[port=80,protocol=TCP] spec.ports[port=81,protocol=TCP] spec.type",
+			"{.spec.allocateLoadBalancerNodePorts}", "false",
+		}, {
 			"a probe's handler is put back", app(httpProbe),
 			inContainer("livenessProbe: {httpGet: null, exec: {command: [a]}}"), "",
 			"containers[web].livenessProbe.exec containers[web].livenessProbe.httpGet",

@@ -235,10 +235,13 @@ func TestBlanksInACRDsDefaultsAreKept(t *testing.T) {
 
 func TestAnEmptiedMapStaysAMap(t *testing.T) {
 	s := newScene(t)
-	s.define(freeForm)
+	s.define(`{type: object, properties: {values: ` + freeForm + `,
+  tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}}}`)
 	s.commit(widget("values: {a: a}")).sync()
 	s.commit(widget("values: {}")).sync()
 	s.wantLive("{.spec}", `{"values":{}}`)
+	s.commit(widget("tags: []")).sync()
+	s.wantLive("{.spec}", `{"tags":[]}`)
 }
 
 func TestAVersionThatWasRemoved(t *testing.T) {

@@ -92,6 +92,7 @@ func (p place) manager() string {
 type ledger struct {
 	ownsLastApplied bool // the annotation is Argo CD's, and not that of a person's kubectl
 	otherVersion    bool // our apply was in another apiVersion, whose fields may have other names
+	stranger        bool // it has owners, and no record of ours
 	spare           []owner
 }
 
@@ -121,6 +122,7 @@ func (g *ledger) read(live manifest.Object, t *schema.Type) place {
 			root.last = map[string]any(Prepare(last, t))
 		}
 	}
+	g.stranger = len(root.owners) > 0 && !root.ownedBy(byUs) && !g.ownsLastApplied
 	return root
 }
 

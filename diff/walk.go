@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/plumbcd/plumb/manifest"
+	"github.com/plumbcd/plumb/schema"
 )
 
 // A walker goes through a desired and a live value together. Each method returns the merged value and whether it is
@@ -48,7 +49,7 @@ func (w *walker) value(desired, live any, p place) (any, bool) {
 
 // leaf compares a value that is written whole.
 func (w *walker) leaf(desired, live any, p place) (any, bool) {
-	theirs := live != nil && len(p.owners) > 0 && !p.ownedBy(byUs)
+	theirs := live != nil && !p.ownedBy(byUs) && (len(p.owners) > 0 || w.stranger && !w.isBookkeeping())
 	if same(desired, live, p.t) {
 		w.plan.Unclaimed = w.plan.Unclaimed || theirs && w.hold(p, live) == notHeld
 		return nil, false
@@ -56,7 +57,7 @@ func (w *walker) leaf(desired, live any, p place) (any, bool) {
 	// We still own a zero that the server dropped. Had someone removed it, they would have ended our ownership.
 	dropped := live == nil && isZero(desired) && builtIn(p.t)
 	if dropped && p.ownedBy(byOurApplyOfOneValue) {
-		return nil, false
+		return desired, true // no change, but it must be sent: beside other changes the server may keep it
 	}
 	// Without a type, a string outside spec may well be a ConfigMap's, in which every character counts.
 	custom := !builtIn(p.t) && (p.t != nil || w.path[0].field == "spec")
@@ -72,7 +73,7 @@ func (w *walker) leaf(desired, live any, p place) (any, bool) {
 }
 
 func (w *walker) object(desired, live map[string]any, p place) (map[string]any, bool) {
-	out, shared := draft{fields: live}, 0
+	out, shared, changes := draft{fields: live}, 0, len(w.plan.Changes)
 	for name, value := range desired {
 		current, ok := live[name]
 		if ok {
@@ -84,11 +85,11 @@ func (w *walker) object(desired, live map[string]any, p place) (map[string]any, 
 		}
 		w.leave()
 	}
-	if shared == len(live) {
-		return out.fields, out.changed
-	}
-	edited := out.changed
+	edited := len(w.plan.Changes) > changes
 	for name, current := range live {
+		if shared == len(live) {
+			break
+		}
 		if _, ok := desired[name]; ok || current == nil {
 			continue
 		}
@@ -106,13 +107,25 @@ func (w *walker) object(desired, live map[string]any, p place) (map[string]any, 
 		}
 		w.leave()
 	}
-	if out.changed && desired != nil && len(desired) == 0 {
-		w.plan.needsUpdate = true // apply would leave a null where git has an empty map
+	if len(w.plan.Changes) > changes && desired != nil && isHollow(desired, p.t) {
+		w.plan.needsUpdate = true // apply would drop the map, or leave a null in its place
 	}
 	if out.changed && isPodSpec(p.t) {
 		w.clearAccountAlias(desired, live, &out)
 	}
 	return out.fields, out.changed
+}
+
+// isHollow reports whether an apply of a map would own nothing in it.
+func isHollow(fields map[string]any, t *schema.Type) bool {
+	for name, value := range fields {
+		inner, _ := value.(map[string]any)
+		field := t.Field(name)
+		if !isGranular(value, field) || granularList(field) != isZero(value) || !isHollow(inner, field) {
+			return false
+		}
+	}
+	return true
 }
 
 // isBookkeeping reports whether the walker is in a field that no manifest sets.
