@@ -38,7 +38,7 @@ func (p *pass) resolve(ctx context.Context) (inputs *appstate.Inputs, onlyRevisi
 		return nil, false
 	}
 	return inputs, steady && !p.work.live && p.app == p.stored && p.app.Status.Sync.Status == argo.Synced &&
-		p.app.Operation == nil && p.failures == 0 &&
+		p.app.Operation == nil && p.troubledSince.IsZero() &&
 		!slices.Equal(inputs.AllRevisions(), p.desired.AllRevisions()) && p.scope.Unchanged(inputs, p.desired)
 }
 

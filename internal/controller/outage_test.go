@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/plumbcd/plumb/internal/serve"
 	"github.com/plumbcd/plumb/internal/testenv"
@@ -27,7 +28,8 @@ func TestAServersTroubleRunsNoHookAgain(t *testing.T) {
 		"a passing error": {writes: 3, answer: serverError, want: "phase=Succeeded"},
 		"an outage":       {writes: 10, unready: true, answer: serverError, want: "phase=Succeeded"},
 		"no answer": {
-			writes: 10, answer: func() (*http.Response, error) { return nil, errors.New("refused") }, want: "phase=Succeeded",
+			writes: 10, want: "phase=Succeeded",
+			answer: func() (*http.Response, error) { return nil, errors.New("refused") },
 		},
 		"an error of the object's own": {writes: 1000, answer: serverError, want: "phase=Failed"},
 	} {
@@ -44,7 +46,8 @@ func TestAServersTroubleRunsNoHookAgain(t *testing.T) {
 							return tc.answer()
 						}
 						response, err := next.RoundTrip(r)
-						if err == nil && isWrite && response.StatusCode == http.StatusCreated && strings.Contains(r.URL.Path, "/pods") {
+						if err == nil && isWrite && response.StatusCode == http.StatusCreated &&
+							strings.Contains(r.URL.Path, "/pods") {
 							hooks.Add(1)
 						}
 						return response, err
@@ -81,4 +84,21 @@ func TestAHookThatTheCacheLacksIsNotTakenForDeleted(t *testing.T) {
 	a.Expect("phase=Running")
 	unblock(t, a, "migrate")
 	a.Expect("phase=Succeeded")
+}
+
+func TestEventsDuringAnOutageDoNotPutOffTheRecovery(t *testing.T) {
+	a := start(t, automated, configMap("c", "one"))
+	a.Expect("sync=Synced")
+	a.Repo.SetDown(true)
+	began := time.Now()
+	push(a, configMap("c", "two"))
+	for range 8 {
+		a.Refresh()
+	}
+	a.Repo.SetDown(false)
+	outage := time.Since(began)
+	// Eight doublings would be a minute.
+	if wantValue(t, a, "c", "two"); time.Since(began) > 3*outage+45*time.Second {
+		t.Errorf("an outage of %s took %s to get over", outage, time.Since(began))
+	}
 }

@@ -191,13 +191,16 @@ func (p *pass) wakeBy(at time.Time) {
 func (p *pass) setAlarm() {
 	next := work{live: true}
 	if p.failed {
-		p.wakeBy(time.Now().Add(max(min(firstRetry<<min(p.failures, 10), lastRetry), p.rest)))
-		p.failures++
+		// The wait grows with the trouble's age, and not with the passes that events have brought meanwhile.
+		if p.troubledSince.IsZero() {
+			p.troubledSince = time.Now()
+		}
+		p.wakeBy(time.Now().Add(max(firstRetry, min(time.Since(p.troubledSince), lastRetry), p.rest)))
 		if p.fault != nil || p.status.OperationState != nil && !p.status.OperationState.Phase.Done() {
 			next.notBefore = time.Now()
 		}
 	} else {
-		p.failures = 0
+		p.troubledSince = time.Time{}
 	}
 	p.wakeAt(p.alarm, next)
 }
@@ -207,6 +210,6 @@ func (p *pass) panicked(ctx context.Context, err error, stack []byte) {
 	p.c.metrics.failed(stageInternal)
 	p.forget()
 	p.reportOnly(ctx, err)
-	p.failed, p.failures = true, 10
+	p.failed, p.troubledSince = true, time.Now().Add(-lastRetry)
 	p.setAlarm()
 }

@@ -69,9 +69,9 @@ type memory struct {
 	// settled is what the sources were when the Application was last seen Synced.
 	settled *argo.Deployed
 
-	failures     int
-	failingSince time.Time
-	logged       map[string]string
+	// Passes have failed since troubledSince, and the sources since failingSince.
+	troubledSince, failingSince time.Time
+	logged                      map[string]string
 }
 
 // progress is the part of a pass that cannot be worked out again.
