@@ -37,10 +37,8 @@ func isUnanswered(err error) bool {
 }
 
 func isTrouble(err error) bool {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Code >= http.StatusInternalServerError {
-		return true
-	}
-	return isUnanswered(err)
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Code >= http.StatusInternalServerError || isUnanswered(err)
 }
 
 // persist calls send, and again for a few seconds while the server is in trouble. What is left of that trouble is an

@@ -96,7 +96,8 @@ func (f *fleet) verify() (hooks, prunes int) {
 				if o.Name != "check" {
 					migrations++
 				}
-				if o.Name == "check" && runs[o.Name] > migrations || o.Name != "check" && runs[o.Name] > count(o.Name, r.Ended, 0) {
+				if o.Name == "check" && runs[o.Name] > migrations ||
+					o.Name != "check" && runs[o.Name] > count(o.Name, r.Ended, 0) {
 					f.t.Errorf("%s: the hook %s/%s has run once too often, by %s", when, name, o.Name, r.User.Name)
 				}
 			case o.Resource != "pods" && r.deleted():

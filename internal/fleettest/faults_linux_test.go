@@ -40,7 +40,9 @@ func TestFaults(t *testing.T) {
 		{"429", func(p *process) { failRequests(p, 0.4, false, http.StatusTooManyRequests, "TooManyRequests") }},
 		{"500", func(p *process) { failRequests(p, 0.2, false, http.StatusInternalServerError, "InternalError") }},
 		{"500-always", func(p *process) { failRequests(p, 1, false, http.StatusInternalServerError, "InternalError") }},
-		{"500-after-the-write", func(p *process) { failRequests(p, 0.2, true, http.StatusInternalServerError, "InternalError") }},
+		{"500-after-the-write", func(p *process) {
+			failRequests(p, 0.2, true, http.StatusInternalServerError, "InternalError")
+		}},
 		{"git-down", cutGitOff},
 		{"force-push", forcePush},
 		{"full-disk", fillDisk},
@@ -60,7 +62,8 @@ func TestFaults(t *testing.T) {
 			f.converge()
 			p.terminate()
 			hooks, prunes := f.verify()
-			t.Logf("%d commits, %d hooks, %d prunes; converged %.1f s after the fault", f.releases, hooks, prunes, took.Seconds())
+			t.Logf("%d commits, %d hooks, %d prunes; converged %.1f s after the fault",
+				f.releases, hooks, prunes, took.Seconds())
 			if log := p.log.String(); strings.Contains(log, "crashed") || strings.Contains(log, "DATA RACE") {
 				t.Error("the log tells of a crash or a data race")
 			}

@@ -92,7 +92,7 @@ func newFleet(t *testing.T, s site, size int, hooks bool) *fleet {
 		f.apps = append(f.apps, s.Namespace(t))
 	}
 	go f.applications.Run(t.Context(), s.Client, f.control, nil)
-	go f.configMaps.Run(t.Context(), s.Client, "", func(namespace string) bool { return slices.Contains(f.apps, namespace) })
+	go f.configMaps.Run(t.Context(), s.Client, "", func(ns string) bool { return slices.Contains(f.apps, ns) })
 	f.repo.Commit(f.shared())
 	f.commit(f.all()...)
 	return f

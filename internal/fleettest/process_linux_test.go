@@ -143,7 +143,8 @@ func (p *process) push() {
 
 func (p *process) tryPush() error {
 	request, _ := http.NewRequest(http.MethodPost, "http://"+p.listen+"/api/webhook", strings.NewReader(fmt.Sprintf(
-		`{"ref":"refs/heads/main","after":%q,"repository":{"html_url":%q,"default_branch":"main"}}`, p.head, p.repo.URL)))
+		`{"ref":"refs/heads/main","after":%q,"repository":{"html_url":%q,"default_branch":"main"}}`,
+		p.head, p.repo.URL)))
 	request.Header = http.Header{"Content-Type": {"application/json"}, "X-Github-Event": {"push"}}
 	_, err := fetch(request)
 	return err

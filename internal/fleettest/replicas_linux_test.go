@@ -139,7 +139,8 @@ func testPauseAndKill(t *testing.T, s site) {
 				}
 			}
 		default:
-			if r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && strings.Contains(r.URL.Path, "/pods/migrate") {
+			if r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") &&
+				strings.Contains(r.URL.Path, "/pods/migrate") {
 				pause()
 				victim.proxy.breakWatches()
 			}
@@ -198,8 +199,8 @@ data:
   trigger.on-synced: '[{when: app.status.sync.status == "Synced", oncePer: app.status.sync.revision, send: [synced]}]'
   subscriptions: '[{recipients: [test], triggers: [on-synced]}]'
 `)
-	a, b, c := f.newProcess(forever, false).start(), f.newProcess(forever, false).start(), f.newProcess(forever, false).start()
-	f.owners(a, b, c)
+	a, b, c := f.newProcess(forever, false), f.newProcess(forever, false), f.newProcess(forever, false)
+	f.owners(a.start(), b.start(), c.start())
 	for app, name := range f.apps {
 		_, spec, _ := strings.Cut(f.application(app, f.repo.URL), "\nspec:")
 		f.Apply(t, f.control, fmt.Sprintf(`

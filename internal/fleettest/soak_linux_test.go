@@ -33,7 +33,7 @@ func TestSoak(t *testing.T) {
 		slack   float64 // allowed on top of a tenth
 		samples [4][]float64
 	}{
-		{name: "live heap, MiB", read: metric("go_memstats_next_gc_bytes", 2<<20), slack: 2},
+		{name: "heap target, MiB", read: metric("go_memstats_next_gc_bytes", 1<<20), slack: 4},
 		{name: "resident, MiB", read: metric("process_resident_memory_bytes", 1<<20), slack: 5},
 		{name: "goroutines", read: metric("go_goroutines", 1), slack: 5},
 		{name: "open files", read: metric("process_open_fds", 1), slack: 4},

@@ -80,7 +80,9 @@ func (r *Replica) renew(ctx context.Context, holder string, l lease) error {
 		Value any    `json:"value"`
 	}
 	return r.patch(ctx, l.Meta.Name, types.JSONPatchType, url.Values{}, []operation{
-		{"test", "/spec/holderIdentity", holder}, {"add", "/spec", l.Spec}, {"add", "/metadata/annotations", l.Meta.Notes},
+		{"test", "/spec/holderIdentity", holder},
+		{"add", "/spec", l.Spec},
+		{"add", "/metadata/annotations", l.Meta.Notes},
 	})
 }
 

@@ -83,7 +83,8 @@ func (r *Replica) grow(ctx context.Context) {
 		}
 		r.mu.Lock()
 		t, known := r.term, len(r.term.departures)
-		due := t.uid != "" && len(t.awaited) == 0 && (t.since.IsZero() || known > 0 && t.departures[known-1].at.IsZero())
+		due := t.uid != "" && len(t.awaited) == 0 &&
+			(t.since.IsZero() || known > 0 && t.departures[known-1].at.IsZero())
 		r.mu.Unlock()
 		if due {
 			if err := r.handlers.CatchUp(ctx); err == nil {

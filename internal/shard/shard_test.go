@@ -97,7 +97,9 @@ func (g *group) join(identity, seat string, duration time.Duration) *node {
 func (n *node) kill() { n.cut.Store(true); n.stop() }
 
 func (n *node) share() []store.Name {
-	return slices.DeleteFunc(slices.Clone(names), func(name store.Name) bool { return !n.Owns(name.Namespace, name.Name) })
+	return slices.DeleteFunc(slices.Clone(names), func(name store.Name) bool {
+		return !n.Owns(name.Namespace, name.Name)
+	})
 }
 
 func (g *group) leases() []string {
@@ -159,7 +161,8 @@ func (g *group) claim(n *node, name store.Name) (context.Context, func()) {
 }
 
 func TestSharesAreEven(t *testing.T) {
-	members, shares := []member{{identity: "plumb-0/[::]:8080"}, {identity: "plumb-1/[::]:8080"}, {identity: "plumb-2/[::]:8080"}}, [3]int{}
+	members := []member{{"plumb-0/[::]:8080", ""}, {"plumb-1/[::]:8080", ""}, {"plumb-2/[::]:8080", ""}}
+	var shares [3]int
 	for i := range 3000 {
 		name, best := store.Name{Namespace: "argocd", Name: fmt.Sprint("app-", i)}, 0
 		for j, m := range members {
@@ -209,7 +212,9 @@ func TestANewcomerWaitsForTheClaimsOnItsShare(t *testing.T) {
 	g := newGroup(t)
 	a := g.join("a", "", forever)
 	g.settle(a)
-	moving := names[slices.IndexFunc(names, func(n store.Name) bool { return member{identity: "b"}.outranks(member{identity: "a"}, n) })]
+	moving := names[slices.IndexFunc(names, func(n store.Name) bool {
+		return member{identity: "b"}.outranks(member{identity: "a"}, n)
+	})]
 	claimed, done := g.claim(a, moving)
 	b := g.join("b", "", forever)
 	<-claimed.Done()
@@ -286,7 +291,7 @@ func TestAWriteIsCheckedAgainAsItsBodyGoesOut(t *testing.T) {
 	g.settle(a)
 	claimed, done := g.claim(a, names[0])
 	defer done()
-	request, _ := http.NewRequestWithContext(claimed, http.MethodPut, "https://cluster.invalid/", strings.NewReader("{}"))
+	request, _ := http.NewRequestWithContext(claimed, http.MethodPut, "/", strings.NewReader("{}"))
 	_, err := Guard(roundTripper(func(r *http.Request) (*http.Response, error) { //nolint:bodyclose // there is none
 		a.cut.Store(true)
 		time.Sleep(2 * brief) // a slow connection, or a pause
