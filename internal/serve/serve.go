@@ -28,6 +28,7 @@ import (
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/internal/takeover"
+	"github.com/plumbcd/plumb/internal/web"
 	"github.com/plumbcd/plumb/kube"
 )
 
@@ -77,7 +78,7 @@ func Run(ctx context.Context, o Options) error {
 		work = newReplica(o, loader, registry)
 	}
 	svc := service.New(ctx, loader, access.New(loader.Store))
-	api := server.New(svc, server.Options{Pushed: work.pushed})
+	api := server.New(svc, server.Options{Pushed: work.pushed, Pages: web.New(svc)})
 	monitor := http.NewServeMux()
 	monitor.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	monitor.Handle("GET /healthz", api)

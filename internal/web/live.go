@@ -1,0 +1,163 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/plumbcd/plumb/internal/api"
+	"github.com/plumbcd/plumb/internal/service"
+)
+
+const (
+	// keepAlive is the longest silence of a stream, below what proxies commonly tolerate.
+	keepAlive = 15 * time.Second
+	// changePace is the least time between two reports of a change.
+	changePace = 200 * time.Millisecond
+	// defaultTail is how many past lines of each Pod a log begins with.
+	defaultTail = 500
+)
+
+// stream sends what produce emits as server-sent events of JSON. The last event is "end", with any error's message.
+func (x *request) stream(produce func(ctx context.Context, emit func(any)) error) (*page, error) {
+	x.w.Header().Set("Content-Type", "text/event-stream")
+	x.w.Header().Set("X-Accel-Buffering", "no")
+	ctx, cancel := context.WithCancel(x.ctx)
+	defer cancel()
+	events := make(chan string, 64)
+	emit := func(name string, value any) {
+		data, _ := json.Marshal(value, jsontext.AllowInvalidUTF8(true)) // it is plain data
+		select {
+		case events <- fmt.Sprintf("event: %s\ndata: %s\n\n", name, data):
+		case <-ctx.Done():
+		}
+	}
+	go func() {
+		defer close(events)
+		emit("end", explain(produce(ctx, func(value any) { emit("message", value) })))
+	}()
+	pulse := time.NewTicker(keepAlive)
+	defer pulse.Stop()
+	for text, open := "retry: 2000\n\n", true; open; {
+		_, err := fmt.Fprint(x.w, text)
+		if err == nil && len(events) == 0 {
+			err = http.NewResponseController(x.w).Flush()
+		}
+		if err != nil {
+			cancel()
+		}
+		select {
+		case text, open = <-events:
+		case <-pulse.C:
+			text = ":\n\n"
+		}
+	}
+	return nil, nil
+}
+
+// explain returns the message of an error, or "".
+func explain(err error) string {
+	if err == nil {
+		return ""
+	}
+	return service.Explain(err).Message
+}
+
+// A bell says that something has happened since it was last heard.
+type bell chan struct{}
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// rings returns a receiver for a watch, which rings at each event.
+func rings[E any](bells ...bell) func(E) error {
+	return func(E) error {
+		for _, b := range bells {
+			b.ring()
+		}
+		return nil
+	}
+}
+
+// changes tells the browser whenever watch rings, and once at the start for what has changed since the page was made.
+// The events hold no data: the browser asks for its page again, at the pace that it can take.
+func (x *request) changes(watch func(context.Context, bell) error) (*page, error) {
+	return x.stream(func(ctx context.Context, emit func(any)) error {
+		changed, ended := make(bell, 1), make(chan error, 1)
+		go func() { ended <- watch(ctx, changed) }()
+		for changed.ring(); ; {
+			select {
+			case <-changed:
+				emit("changed")
+				time.Sleep(changePace)
+			case err := <-ended:
+				return err
+			}
+		}
+	})
+}
+
+func watchApps(x *request) (*page, error) {
+	return x.changes(func(ctx context.Context, changed bell) error {
+		return x.Caller.WatchApps(ctx, selection(x.Here), rings[api.AppEvent](changed))
+	})
+}
+
+func watchApp(x *request) (*page, error) {
+	ref := x.appRef()
+	return x.changes(func(ctx context.Context, changed bell) error {
+		var tree sync.WaitGroup
+		defer tree.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		edited := make(bell, 1)
+		tree.Go(func() {
+			for {
+				select {
+				case <-edited:
+				case <-ctx.Done():
+					return
+				}
+				// The page itself says why an Application has no tree. Its next change may mend that.
+				_ = x.Caller.WatchTree(ctx, ref.Resources(), rings[*api.Tree](changed))
+			}
+		})
+		q := api.AppQuery{Name: ref.Name, AppNamespace: ref.AppNamespace}
+		return x.Caller.WatchApps(ctx, q, rings[api.AppEvent](edited, changed))
+	})
+}
+
+func watchSets(x *request) (*page, error) {
+	q := api.SetQuery{Name: x.Field("name"), Namespace: x.Field("namespace")}
+	return x.changes(func(ctx context.Context, changed bell) error {
+		return x.Caller.WatchSets(ctx, q, rings[api.SetEvent](changed))
+	})
+}
+
+func streamLog(x *request) (*page, error) {
+	q := api.LogQuery{
+		ResourceRef: x.objectRef(), Container: x.Field("container"), Filter: x.Field("grep"), TailLines: defaultTail,
+		Previous: x.On("previous"), Follow: !x.On("previous"),
+	}
+	if lines, err := strconv.ParseInt(x.Field("tail"), 10, 64); err == nil && lines > 0 {
+		q.TailLines = lines
+	}
+	return x.stream(func(ctx context.Context, emit func(any)) error {
+		return x.Caller.Logs(ctx, q, func(entry api.LogEntry) error {
+			if !entry.Last {
+				emit(entry)
+			}
+			return nil
+		})
+	})
+}
