@@ -10,7 +10,6 @@ import (
 
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/service"
 	"github.com/plumbcd/plumb/rollout"
 )
 
@@ -118,8 +117,6 @@ func tabOf(x *request) string {
 		return "sync"
 	case x.Field("rollback") != "":
 		return "history"
-	case strings.HasSuffix(x.r.Pattern, "/logs"):
-		return "logs"
 	default:
 		return "resources"
 	}
@@ -144,14 +141,27 @@ func showApp(x *request) (*page, error) {
 	return &page{template: "application", Title: s.App.Meta.Name, Watch: "watch/" + s.Home.Path, view: v}, nil
 }
 
-// reasons falls back on what the status says.
+// reasons puts first what is most worth reading. It falls back on what the status says.
 func (s *subject) reasons(ctx context.Context) []api.Reason {
-	if why, err := s.Caller.Why(ctx, s.ref); err == nil {
-		return why.Reasons
-	} else if headline := service.Headline(s.App); headline != "" {
-		return []api.Reason{{Severity: "warning", Text: headline}}
+	why, err := s.Caller.Why(ctx, s.ref)
+	if err != nil {
+		if text := headline(s.App); text != "" {
+			return []api.Reason{{Severity: "warning", Text: text}}
+		}
+		return nil
 	}
-	return nil
+	rank := func(r api.Reason) int {
+		switch {
+		case len(r.Faults) > 0:
+			return 0
+		case r.Severity == "warning" && s.Running(): // differences are no news then
+			return 2
+		default:
+			return 1
+		}
+	}
+	slices.SortStableFunc(why.Reasons, func(a, b api.Reason) int { return rank(a) - rank(b) })
+	return why.Reasons
 }
 
 func (v *appView) fill(ctx context.Context) (err error) {
@@ -205,7 +215,8 @@ func (v *appView) Differing() (n int) {
 // Warnings returns the conditions that no reason covers.
 func (v *appView) Warnings() []argo.Condition {
 	return slices.DeleteFunc(slices.Clone(v.App.Status.Conditions), func(c argo.Condition) bool {
-		return c.IsError() && len(v.Reasons) > 0 || c.Type == argo.DeletionWarning || c.Type == argo.DriftWarning ||
+		covered := len(v.Reasons) > 0 && (c.IsError() || c.Type == argo.ManifestWarning && len(v.Reasons[0].Faults) > 0)
+		return covered || c.Type == argo.DeletionWarning || c.Type == argo.DriftWarning ||
 			c.Type == argo.SyncHeldWarning && v.Paused() != ""
 	})
 }

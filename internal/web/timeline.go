@@ -53,9 +53,10 @@ func tasks(app *argo.Application, plan []api.PreviewStep) (tasks []task) {
 		manifest.Key
 		phase string
 	}
-	state, waves, left := app.Status.OperationState, map[manifest.Key]int{}, map[turn]api.PreviewStep{}
+	state, left := app.Status.OperationState, map[turn]api.PreviewStep{}
+	now := map[manifest.Key]argo.ResourceStatus{}
 	for _, r := range app.Status.Resources {
-		waves[r.Key()] = r.SyncWave
+		now[r.Key()] = r
 	}
 	var hooks []api.PreviewStep
 	for _, step := range plan {
@@ -66,7 +67,10 @@ func tasks(app *argo.Application, plan []api.PreviewStep) (tasks []task) {
 	for _, r := range cmp.Or(state.SyncResult, &argo.SyncResult{}).Resources {
 		t := task{
 			ObjectRef: api.RefOf(r.Key(), r.Version), State: stateOf(r, state.Phase), Message: r.Message,
-			Hook: r.HookType != "", phase: cmp.Or(r.SyncPhase, "Sync"), wave: waves[r.Key()],
+			Hook: r.HookType != "", phase: cmp.Or(r.SyncPhase, "Sync"), wave: now[r.Key()].SyncWave,
+		}
+		if health := now[r.Key()].Health; t.State == string(argo.Running) && health != nil {
+			t.Message = cmp.Or(health.Message, t.Message)
 		}
 		at := turn{r.Key(), t.phase}
 		if _, planned := left[at]; !planned && t.Hook {

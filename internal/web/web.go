@@ -56,7 +56,6 @@ func pages() map[string]handler {
 		"/applications/{name}":                   showApp,
 		"/applications/{namespace}/{name}":       showApp,
 		"/applications/{namespace}/{name}/log":   streamLog,
-		"/applications/{namespace}/{name}/logs":  showApp,
 		"/applicationsets":                       listSets,
 		"/applicationsets/{name}":                showSet,
 		"/applicationsets/{namespace}/{name}":    showSet,

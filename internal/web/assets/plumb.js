@@ -79,6 +79,7 @@ function openSheet(sheet) {
   } else {
     dialog.replaceChildren(sheet);
     dialog.showModal();
+    if (!$("[autofocus]", dialog)) dialog.focus();
   }
   $("[role=alert]", dialog)?.scrollIntoView({ block: "nearest" });
 }
@@ -233,21 +234,31 @@ function element(name, text) {
 }
 
 function followLog(source, log) {
+  let lines = [];
   let waiting = [];
   const flush = () => {
     const pinned = log.scrollHeight - log.scrollTop - log.clientHeight < 24;
-    log.append(...waiting.slice(-MAX_LOG_LINES));
+    // Each Pod's lines come in order, but one Pod's past may come after another's present.
+    let before = lines.length;
+    for (const line of waiting.sort((a, b) => a.at - b.at).reverse()) {
+      while (before > 0 && lines[before - 1].at > line.at) before--;
+      log.insertBefore(line, lines[before] ?? null);
+      lines.splice(before, 0, line);
+    }
     waiting = [];
-    for (let excess = log.childElementCount - MAX_LOG_LINES; excess > 0; excess--) log.firstChild.remove();
+    for (const line of lines.splice(0, lines.length - MAX_LOG_LINES)) line.remove();
     if (pinned) log.scrollTop = log.scrollHeight;
   };
   const add = (line) => waiting.push(line) === 1 && setTimeout(flush, 50);
-  source.onopen = () => log.replaceChildren(); // each connection begins with the past lines
+  source.onopen = () => {
+    log.replaceChildren(); // each connection begins with the past lines
+    [lines, waiting] = [[], []];
+  };
   source.onmessage = ({ data }) => {
     const entry = JSON.parse(data);
-    const line = element("div", "");
+    const line = Object.assign(element("div", ""), { at: new Date(entry.timeStamp) });
     line.append(
-      Object.assign(element("time", new Date(entry.timeStamp).toTimeString().slice(0, 8)), { title: entry.timeStampStr }),
+      Object.assign(element("time", line.at.toTimeString().slice(0, 8)), { title: entry.timeStampStr }),
       Object.assign(element("i", entry.podName.slice(-5)), { title: entry.podName }),
       element("span", entry.content.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "")),
     );
@@ -255,7 +266,7 @@ function followLog(source, log) {
   };
   source.addEventListener("end", ({ data }) => {
     source.close();
-    add(element("p", JSON.parse(data) || "The log ends here."));
+    add(Object.assign(element("p", JSON.parse(data) || "The log ends here."), { at: Infinity }));
   });
 }
 
