@@ -1,4 +1,4 @@
-.PHONY: property build test lint vet demo sandbox faults soak bench
+.PHONY: property build test lint vet demo sandbox faults soak bench screenshot
 
 MODULES := . sandbox
 
@@ -21,6 +21,10 @@ demo: sandbox
 	@$(MAKE) --silent build
 	@go build -o bin/demo ./internal/demo
 	@exec bin/demo $(DEMO_FLAGS)
+
+# Retakes the README's picture. It needs Chromium.
+screenshot: sandbox
+	go test -count=1 ./internal/web -run '^TestScreenshot$$' -screenshot=$(CURDIR)/docs/screenshot.png
 
 # The long runs of internal/fleettest, which need Linux.
 FLEET = go test -count=1 -v -timeout 2h ./internal/fleettest -plumb=$(CURDIR)/bin/plumb -seed=$(SEED)

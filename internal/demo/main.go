@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"encoding/base64"
 	"flag"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/plumbcd/plumb/internal/sandbox"
+	"github.com/plumbcd/plumb/kube"
 )
 
 const controlNamespace = "argocd"
@@ -73,10 +75,11 @@ func run(ctx context.Context, once bool) error {
 	if err := d.tour(running); err != nil {
 		return d.plumb.explain(running, err)
 	}
-	if once {
-		return nil
+	password, err := d.password(running)
+	if err != nil || once {
+		return err
 	}
-	fmt.Printf(instructions, d.repo.clone, d.cluster.Kubeconfig, d.plumb.url, d.plumb.metricsURL, d.plumb.log)
+	fmt.Printf(instructions, d.plumb.url, password, d.repo.clone, d.cluster.Kubeconfig, d.plumb.metricsURL, d.plumb.log)
 	if <-running.Done(); ctx.Err() != nil {
 		return nil
 	}
@@ -99,10 +102,24 @@ func (d *demo) prepareCluster(ctx context.Context) error {
 	return err
 }
 
+// password returns the one that Plumb has made for admin.
+func (d *demo) password(ctx context.Context) ([]byte, error) {
+	secret, err := d.cluster.Client.Get(ctx, kube.Secrets, controlNamespace, "argocd-initial-admin-secret")
+	if err != nil {
+		return nil, err
+	}
+	return base64.StdEncoding.DecodeString(secret.String("data", "password"))
+}
+
 func program(name string) string { return filepath.Join(sandbox.Root(), "bin", name) }
 
 const instructions = `
-The demo stays up. In another terminal, push a change:
+The demo stays up. Open it in a browser:
+
+    %s
+    username: admin    password: %s
+
+In another terminal, push a change:
 
     cd %s
     git grep -n replicas        # edit one of these, or anything else
@@ -114,7 +131,6 @@ Point kubectl at the cluster, and see Plumb undo a change made by hand:
     kubectl get applications -n argocd
     kubectl delete deployment web -n plain && kubectl get deployments -n plain
 
-Plumb:    %s
 Metrics:  %s
 Log:      %s
 
