@@ -186,15 +186,17 @@ func (c *Client) send(ctx context.Context, r Request) (io.ReadCloser, error) {
 	}
 	// The transport follows no redirect, so neither a token nor a password goes anywhere else.
 	response, err := c.transport.RoundTrip(request)
-	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+	_, plain := errors.AsType[tls.RecordHeaderError](err)
+	switch _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); {
+	case plain:
 		return nil, ErrNoTLS
-	} else if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	case untrusted:
 		return nil, fmt.Errorf("%w; give --server-crt, or --insecure to go on regardless", err)
-	} else if err != nil && ctx.Err() != nil {
+	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
-	} else if err != nil {
+	case err != nil:
 		return nil, api.Errorf(api.Unavailable, "cannot reach %s: %v", c.URL, err)
-	} else if response.StatusCode == http.StatusOK {
+	case response.StatusCode == http.StatusOK:
 		return response.Body, nil
 	}
 	defer response.Body.Close()

@@ -51,7 +51,7 @@ func TestAnswersOfAProxy(t *testing.T) {
 		{http.MethodGet, "--grpc-web-root-path", http.StatusNotFound, 1},
 	} {
 		var attempts atomic.Int32
-		client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		client := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
 			attempts.Add(1)
 			w.Header().Set("Location", "/elsewhere")
 			w.WriteHeader(tc.status)

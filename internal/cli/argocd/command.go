@@ -81,12 +81,13 @@ func (row command) build(host Host) *cobra.Command {
 	cmd.Example = row.example
 	cmd.ValidArgsFunction = completion(host, wanted)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if row.run == nil && len(args) > 0 {
+		switch {
+		case row.run == nil && len(args) > 0:
 			return misused(fmt.Errorf("%s has no command %q; see %[1]s --help", cmd.CommandPath(), args[0]))
-		} else if row.run == nil {
+		case row.run == nil:
 			_ = cmd.Help()
 			return misused(nil)
-		} else if !fits(args, wanted) {
+		case !fits(args, wanted):
 			return misused(fmt.Errorf("usage: %s", cmd.UseLine()))
 		}
 		c := newCall(host, cmd, args)
