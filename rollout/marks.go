@@ -65,6 +65,9 @@ type Marks struct {
 	Stages  []Stage
 	Options Options
 
+	// Unread lists the values of these annotations that mean nothing, such as misspelt ones.
+	Unread []string
+
 	policy            deletePolicy
 	keep, removeAdded bool
 }
@@ -82,6 +85,8 @@ func MarksOf(o manifest.Object) Marks {
 	for _, name := range []string{helmWeightAnnotation, waveAnnotation} {
 		if wave, err := strconv.Atoi(strings.TrimSpace(annotations.String(name))); err == nil {
 			marks.Wave = wave
+		} else if annotations.String(name) != "" {
+			marks.unread(name, annotations.String(name))
 		}
 	}
 	own, helm := list(hookAnnotation), list(helmHookAnnotation)
@@ -95,13 +100,26 @@ func MarksOf(o manifest.Object) Marks {
 			marks.Stages = append(marks.Stages, stage)
 		}
 	}
-	for _, name := range slices.Concat(list(deletePolicyAnnotation), list(helmDeletePolicyAnnotation)) {
-		marks.policy |= deletePolicies[name]
+	for _, name := range own {
+		if name != "Skip" && !slices.Contains(stageOrder, Stage(name)) {
+			marks.unread(hookAnnotation, name)
+		}
+	}
+	for _, annotation := range []string{deletePolicyAnnotation, helmDeletePolicyAnnotation} {
+		for _, name := range list(annotation) {
+			if marks.policy |= deletePolicies[name]; deletePolicies[name] == 0 {
+				marks.unread(annotation, name)
+			}
+		}
 	}
 	if marks.policy == 0 {
 		marks.policy = beforeCreation
 	}
 	return marks
+}
+
+func (m *Marks) unread(annotation, value string) {
+	m.Unread = append(m.Unread, annotation+": "+strconv.Quote(value))
 }
 
 // RunsAt reports whether the object is a hook of that stage.

@@ -202,7 +202,11 @@ func (p *pass) finish(ctx context.Context) (State, error) {
 	if err := p.failure(); err != nil {
 		phase, policy, message = Failed, onFailure, manifest.Summary(messageLimit, err)
 	}
-	if err := errors.Join(p.releaseHooks(ctx, "cleaning up hooks"), p.deleteHooks(ctx, policy)); err != nil {
+	err := p.releaseHooks(ctx, "cleaning up hooks")
+	if err == nil {
+		err = p.deleteHooks(ctx, policy)
+	}
+	if err != nil {
 		return p.state(Running, "cleaning up hooks"), err
 	}
 	for _, result := range p.results {

@@ -49,7 +49,7 @@ func (p *pass) runDeleteHook(ctx context.Context, t *task) (reason string, err e
 	if err != nil {
 		return "", t.item.Manifest().Fault(nil, err)
 	}
-	if live != nil && !IsHeld(live) && (!createdSince(live, p.Started) || isDeleting(live)) { // of an earlier run
+	if live != nil && !IsHeld(live) { // of an earlier run
 		return toBeDeleted(live), p.remove(ctx, t.item.Resource, live, Foreground)
 	}
 	if live == nil {

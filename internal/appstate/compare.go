@@ -215,7 +215,6 @@ func (sc *Scope) syncStatus(objects []Object) argo.SyncCode {
 // assess judges each object's health, and returns the worst.
 func (sc *Scope) assess(objects []Object) health.Result {
 	worst, anyLive, anyAbsent := health.Result{Status: health.Healthy}, false, false
-	self := manifest.Key{Group: argo.Applications.Group, Kind: argo.Applications.Kind, Namespace: sc.App.Meta.Namespace, Name: sc.App.Meta.Name}
 	for i := range objects {
 		o := &objects[i]
 		switch {
@@ -234,7 +233,7 @@ func (sc *Scope) assess(objects []Object) health.Result {
 			continue
 		}
 		anyLive = true
-		counts := o.Key != self && (o.Live == nil || !o.Live.Unjudged)
+		counts := o.Key != sc.App.Key() && (o.Live == nil || !o.Live.Unjudged)
 		if counts && health.Worse(worst.Status, o.Health.Status) != worst.Status {
 			if worst = (health.Result{Status: o.Health.Status}); worst.Status == health.Degraded {
 				worst.Message = manifest.Summary(messageLimit, errors.New(o.Key.String()+": "+o.Health.Message))

@@ -70,7 +70,7 @@ func (e Extras) AddTo(ctx context.Context, request *render.Request) (digest stri
 		settings.DecodeYAML(argo.ValuesFromAnnotation, valuesFrom, &refs)); err != nil {
 		return "", SpecError{err}
 	}
-	// The digest goes into the status, so a Secret adds its version to it, and not its values.
+	// The digest goes into the status, so a Secret's UID salts its values.
 	versions := patches + valuesFrom
 	for _, ref := range refs {
 		version, err := e.addValues(ctx, request, ref)
@@ -107,7 +107,7 @@ func (e Extras) addValues(ctx context.Context, request *render.Request, ref valu
 	values := render.ExtraValues{Name: key.String(), YAML: text, Secret: ref.Kind == "Secret"}
 	if version = text; values.Secret {
 		plain, _ := base64.StdEncoding.DecodeString(text) // the server has encoded it
-		version, values.YAML = o.String("metadata", "resourceVersion"), string(plain)
+		version, values.YAML = o.String("metadata", "uid")+text, string(plain)
 	}
 	request.Values = append(request.Values, values)
 	return version, nil

@@ -65,6 +65,9 @@ func (sc *Scope) noteDeclarations(c Conditions, desired *Desired) {
 	}
 	for _, item := range desired.Items {
 		c.Add(argo.ManifestWarning, item.Fault(sc.Options()))
+		for _, mark := range item.Unread {
+			c.Addf(argo.SettingWarning, "%s: the annotation %s has no meaning", item.Key, mark)
+		}
 		for _, option := range item.Options.Unknown() {
 			c.Addf(argo.SettingWarning, "%s: %q is not a sync option", item.Key, option)
 		}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/plumbcd/plumb/manifest"
 )
 
 // Rest holds the members of a JSON object that its struct does not declare.
@@ -48,6 +50,11 @@ type Application struct {
 
 	// Stored is set on an Application that DecodeApplication has read.
 	Stored Stored `json:"-"`
+}
+
+// Key returns the Application's identity as an object of its cluster.
+func (a *Application) Key() manifest.Key {
+	return manifest.Key{Group: Applications.Group, Kind: Applications.Kind, Namespace: a.Meta.Namespace, Name: a.Meta.Name}
 }
 
 // InstanceName is the name by which objects are tracked to the Application.

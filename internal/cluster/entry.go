@@ -101,3 +101,20 @@ func (e *Entry) differs(old *Entry) bool {
 func hasOption(list, option string) bool {
 	return slices.Contains(strings.Split(strings.ReplaceAll(list, " ", ""), ","), option)
 }
+
+// inheritsLabels reports whether a controller has made the object for another, with that one's labels but without
+// naming it as the owner: a StatefulSet's claim, a Service's Endpoints, an account's token or an operator's copy.
+func inheritsLabels(o manifest.Object) bool {
+	switch o.Kind() {
+	case "PersistentVolumeClaim", "Endpoints", "ClusterServiceVersion":
+	case "Secret":
+		if o.String("type") != "kubernetes.io/service-account-token" {
+			return false
+		}
+	default:
+		return false
+	}
+	return !slices.ContainsFunc(o.Maps("metadata", "managedFields"), func(entry manifest.Object) bool {
+		return entry.String("manager") == diff.Manager
+	})
+}

@@ -215,7 +215,7 @@ func (w *watch) put(header kube.Header, json []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	held = w.entries[header.Namespace][header.Name]
-	if held == nil || held.version != entry.version && !held.isPast(entry.version) {
+	if held == nil || (held.version != entry.version || w.listing != nil) && !held.isPast(entry.version) {
 		w.replace(held, entry)
 	}
 	if w.listing == nil {
@@ -261,6 +261,7 @@ func (w *watch) newEntry(header kube.Header) *Entry {
 
 func (e *Entry) fill(o manifest.Object, json []byte) {
 	e.Body = newBody(o, json, e.watch.cluster.rules.Load())
+	e.Child = e.Child || e.watch.cluster.tracking.LabelOnly && inheritsLabels(o)
 	if e.watch.resource.GroupVersionKind == rollout.Autoscalers.GroupVersionKind {
 		if target, ok := diff.ScaleTarget(o); ok {
 			e.scales = &target

@@ -1,11 +1,13 @@
 package controller_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/testenv"
 	"github.com/plumbcd/plumb/internal/testenv/plumbtest"
 	"github.com/plumbcd/plumb/kube"
@@ -210,4 +212,29 @@ metadata:
 	wantValue(t, a, "given", "second")
 	secret("918273")
 	wantNone(t, a.Expect("phase=Failed", "must be a string"), "918273")
+}
+
+func TestARetryDoesNotGetAroundTheGuardsOfAutomatedSync(t *testing.T) {
+	a := start(t, "spec: {syncPolicy: {automated: {prune: true}, retry: {limit: -1, refresh: true, backoff: {duration: 1s, factor: 1}}}}",
+		configMap("c", "one"), task("check", "fail", "hook: PostSync"))
+	a.Expect("Retrying")
+	retries := a.Expect("revision="+push(a), "allowEmpty").Status.OperationState.RetryCount
+	a.Await(func(app *argo.Application) error {
+		if state := app.Status.OperationState; state.RetryCount < retries+2 && !state.Phase.Done() {
+			return errors.New("it has not been retried")
+		}
+		return nil
+	})
+	wantValue(t, a, "c", "one")
+}
+
+func TestGoingBackFromAFailedVersionIsASync(t *testing.T) {
+	a := start(t, "spec: {syncPolicy: {automated: {}, retry: {limit: 0}}}", configMap("c", "good"))
+	a.Expect("sync=Synced")
+	a.Repo.Git("checkout", "-b", "next")
+	a.Repo.Commit(files{"app/all.yaml": configMap("c", "bad") + task("check", "fail", "hook: Sync") + configMap("late", "x", "sync-wave: 1")})
+	a.Edit("spec: {source: {targetRevision: next}}")
+	a.Expect("phase=Failed")
+	a.Edit("spec: {source: {targetRevision: main}}")
+	wantValue(t, a, "c", "good")
 }

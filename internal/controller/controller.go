@@ -134,6 +134,26 @@ func (c *Controller) appChanged(old, app *argo.Application) {
 	default:
 		c.wake(name, work{edited: true})
 	}
+	c.wakeDependents(name)
+	if old != nil && (app == nil || len(app.Status.Resources) < len(old.Status.Resources)) {
+		c.wakeDependents(anyShrinking)
+	}
+}
+
+// anyShrinking is what an Application depends on while the objects of others keep it from deleting a Namespace.
+var anyShrinking store.Name
+
+// dependOn wakes the pass's Application at the next change of another.
+func (p *pass) dependOn(name store.Name) {
+	p.c.mu.Lock()
+	defer p.c.mu.Unlock()
+	if p.c.dependents[name] == nil {
+		p.c.dependents[name] = map[store.Name]bool{}
+	}
+	p.c.dependents[name][p.name] = true
+}
+
+func (c *Controller) wakeDependents(name store.Name) {
 	c.mu.Lock()
 	dependents := c.dependents[name]
 	delete(c.dependents, name)

@@ -74,8 +74,9 @@ func (p *pass) farewells() []farewell {
 		}}
 	}
 	return []farewell{
-		run(rollout.PreDelete), cascade("/background", rollout.Background), cascade("/foreground", rollout.Foreground),
-		cascade("", rollout.Foreground), run(rollout.PostDelete), clean(rollout.PreDelete), clean(rollout.PostDelete),
+		run(rollout.PreDelete), clean(rollout.PreDelete),
+		cascade("/background", rollout.Background), cascade("/foreground", rollout.Foreground), cascade("", rollout.Foreground),
+		run(rollout.PostDelete), clean(rollout.PostDelete),
 	}
 }
 
@@ -109,13 +110,21 @@ func (p *pass) finalize(ctx context.Context) {
 func (p *pass) teardown() rollout.Teardown {
 	since := p.app.Meta.DeletionTimestamp
 	d := rollout.Teardown{
-		Present: p.scope.Present(p.comparison.Objects, func(o *appstate.Object) bool { return !o.Live.Child }),
+		Present: p.present(p.comparison, func(o *appstate.Object) bool { return !o.Live.Child && o.Key != p.app.Key() }),
 		Options: p.scope.Options(), Confirmed: p.confirmedSince(since), Started: since,
 	}
 	if p.desired != nil {
 		d.Items, d.Revision = p.desired.Items, p.desired.AllRevisions()[0]
 	}
 	return d
+}
+
+// present returns live objects that may be deleted, and listens for the end of their guards.
+func (p *pass) present(comparison *appstate.Comparison, include func(*appstate.Object) bool) []rollout.Present {
+	if slices.ContainsFunc(comparison.Objects, func(o appstate.Object) bool { return rollout.IsNamespace(o.Key) }) {
+		p.dependOn(anyShrinking)
+	}
+	return p.scope.Present(comparison.Objects, include)
 }
 
 func (p *pass) dropFinalizers(done []farewell) {

@@ -85,12 +85,7 @@ func dependenciesOf(app *argo.Application) (names []store.Name) {
 
 // dependency returns another Application of the same project, or nil, and wakes this one when that changes.
 func (p *pass) dependency(name store.Name) *argo.Application {
-	p.c.mu.Lock()
-	if p.c.dependents[name] == nil {
-		p.c.dependents[name] = map[store.Name]bool{}
-	}
-	p.c.dependents[name][p.name] = true
-	p.c.mu.Unlock()
+	p.dependOn(name)
 	if app := p.c.store.Apps.Get(name.Namespace, name.Name); app != nil && app.Spec.ProjectName() == p.app.Spec.ProjectName() {
 		return app
 	}

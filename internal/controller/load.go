@@ -46,9 +46,7 @@ func (p *pass) resolve(ctx context.Context) (inputs *appstate.Inputs, onlyRevisi
 func (p *pass) render(ctx context.Context, inputs *appstate.Inputs) {
 	if inputs != nil {
 		began := time.Now()
-		if p.desired, p.fault = p.scope.Render(ctx, inputs, p.refresh == "hard"); p.fault == nil {
-			p.fault = p.lostPlugin()
-		}
+		p.desired, p.fault = p.renderInputs(ctx, inputs, p.refresh == "hard")
 		p.rest = min(renderRest*time.Since(began), longestRest)
 		p.status.Sync.Revision, p.status.Sync.Revisions = inputs.Revision, inputs.Revisions
 	}
@@ -80,17 +78,20 @@ func (p *pass) render(ctx context.Context, inputs *appstate.Inputs) {
 	}
 }
 
-// lostPlugin returns an error where a source that a plugin has discovered is now read as a plain folder, though the
-// spec is the same. Its sidecar is then likely down, and all that it rendered would be pruned.
-func (p *pass) lostPlugin() error {
-	was := p.app.Status
-	if p.refresh == "hard" || was.Sync.ComparedTo == nil || !argo.Equal(appstate.Wanted(p.app), was.Sync.ComparedTo.Wanted()) {
-		return nil
+// renderInputs refuses to read as a plain folder a source that a plugin has discovered before. The plugin's sidecar is
+// then likely down, and all that it rendered would be pruned.
+func (p *pass) renderInputs(ctx context.Context, inputs *appstate.Inputs, hard bool) (*appstate.Desired, error) {
+	desired, err := p.scope.Render(ctx, inputs, hard)
+	was := p.status
+	if err != nil || hard || was.Sync.ComparedTo == nil {
+		return desired, err
 	}
+	before, now := was.Sync.ComparedTo.Wanted(), desired.AllSources()
 	for i, sourceType := range append(slices.Clone(was.SourceTypes), was.SourceType) {
-		if now := p.desired.Result.Types; sourceType == render.TypePlugin && i < len(now) && now[i] != render.TypePlugin {
-			return errors.New("no plugin claims a source that one rendered before; if that is meant, ask for a hard refresh")
+		if sourceType == render.TypePlugin && i < min(len(now), len(before.AllSources())) &&
+			desired.Result.Types[i] != render.TypePlugin && argo.Equal(now[i], before.AllSources()[i]) {
+			return nil, errors.New("no plugin claims a source that one rendered before; if that is meant, ask for a hard refresh")
 		}
 	}
-	return nil
+	return desired, nil
 }

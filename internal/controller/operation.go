@@ -145,6 +145,7 @@ func retryTime(state *argo.OperationState) time.Time {
 
 func (p *pass) end(phase argo.Phase, message string) {
 	state := p.edit()
+	p.results = nil
 	state.Phase, state.Message, state.FinishedAt = phase, p.scrub(message), argo.Now()
 	sync, what := state.Operation.Sync, "Sync operation"
 	if sync != nil && len(sync.Resources) > 0 {

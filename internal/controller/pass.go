@@ -150,6 +150,11 @@ func (p *pass) compare(ctx context.Context) {
 	p.failed = p.failed || len(p.findings[argo.ComparisonError])+len(p.findings[argo.ComparisonWarning]) > 0
 	status.Sync.Status, status.Summary = p.comparison.Sync, p.comparison.Summary()
 	status.Resources = p.scope.Resources(p.comparison, p.scope.Settings.PersistHealth)
+	for _, r := range status.Resources {
+		if r.Health != nil {
+			r.Health.Message = p.scrub(r.Health.Message)
+		}
+	}
 	if status.ResourceHealthSource = "appTree"; p.scope.Settings.PersistHealth {
 		status.ResourceHealthSource = ""
 	}
@@ -166,7 +171,7 @@ func (p *pass) compare(ctx context.Context) {
 }
 
 func (p *pass) setHealth(result health.Result) {
-	now := argo.AppHealth{Status: string(result.Status), Message: result.Message, LastTransitionTime: argo.Now()}
+	now := argo.AppHealth{Status: string(result.Status), Message: p.scrub(result.Message), LastTransitionTime: argo.Now()}
 	if was := p.latest.Status.Health; was.Status == now.Status && !was.LastTransitionTime.IsZero() {
 		now.LastTransitionTime = was.LastTransitionTime
 	}

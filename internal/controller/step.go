@@ -39,25 +39,34 @@ func (p *pass) step(ctx context.Context) {
 		return
 	}
 	desired, err := p.operationTarget(ctx, state)
-	if ctx.Err() != nil {
-		return
-	} else if err != nil && underWay && p.scope != nil {
-		// Hooks may be running, and only this operation can see them out.
-		state.Message, p.failed = "waiting for the sources: "+p.scrub(manifest.Summary(messageLimit, err)), true
-		return
-	} else if err != nil {
-		p.conclude(argo.Error, manifest.Summary(messageLimit, err), false)
+	if err != nil {
+		p.cannotGoOn(ctx, argo.Error, err, underWay)
 		return
 	}
 	if p.target = desired; !underWay {
 		state.SyncResult = &argo.SyncResult{Deployed: desired.Deployed, ManagedNamespaceMetadata: p.scope.NamespaceMetadata()}
+		p.results = nil
+	}
+	if p.settled != nil && !state.Operation.Sync.DryRun && !argo.Equal(*p.settled, desired.Deployed) {
+		p.settled = nil
 	}
 	request, err := p.request(ctx, state, desired, underWay)
 	if err != nil {
-		p.conclude(argo.Failed, manifest.Summary(messageLimit, err), false)
+		p.cannotGoOn(ctx, argo.Failed, err, underWay)
 		return
 	}
 	p.roll(ctx, request)
+}
+
+// cannotGoOn ends an attempt that has not begun. One that is under way waits, since only it can see its hooks out.
+func (p *pass) cannotGoOn(ctx context.Context, phase argo.Phase, err error, underWay bool) {
+	switch message := manifest.Summary(messageLimit, err); {
+	case ctx.Err() != nil:
+	case underWay:
+		p.edit().Message, p.failed = "waiting until this is mended: "+p.scrub(message), true
+	default:
+		p.conclude(phase, message, false)
+	}
 }
 
 // retryIsDue reports whether the operation may go on, and starts its next attempt if it has been waiting for one.
@@ -70,7 +79,8 @@ func (p *pass) retryIsDue(state *argo.OperationState) bool {
 		return false
 	}
 	state.FinishedAt = time.Time{}
-	if state.Operation.Retry.Refresh && p.desired != nil {
+	// An automated sync gets to a newer revision by being displaced, which has the guards of automated sync.
+	if state.Operation.Retry.Refresh && !state.Operation.InitiatedBy.Automated && p.desired != nil {
 		state.SyncResult = &argo.SyncResult{Deployed: p.desired.Deployed}
 	} else if state.SyncResult != nil {
 		state.SyncResult.Resources = nil
@@ -106,7 +116,7 @@ func (p *pass) operationTarget(ctx context.Context, state *argo.OperationState) 
 		return nil, err
 	}
 	if len(sync.Manifests) == 0 {
-		return p.scope.Render(ctx, inputs, false)
+		return p.renderInputs(ctx, inputs, false)
 	}
 	given, err := givenManifests(sync.Manifests)
 	if err != nil {
@@ -158,7 +168,7 @@ func (p *pass) request(
 	if desired != p.desired {
 		comparison = p.scope.Compare(ctx, desired)
 	}
-	request.Stale = p.scope.Present(comparison.Objects, func(o *appstate.Object) bool { return o.Stale && selected(o.Key) })
+	request.Stale = p.present(comparison, func(o *appstate.Object) bool { return o.Stale && selected(o.Key) })
 	if request.Options.On("FailOnSharedResource") && !underWay {
 		faults = append(faults, p.scope.Shared(comparison.Objects)...)
 	}
@@ -180,6 +190,9 @@ func (p *pass) roll(ctx context.Context, request rollout.Request) {
 	record := func(progress rollout.State) {
 		state := p.edit()
 		state.Message, state.SyncResult.Resources = p.scrub(progress.Message), p.resultsOf(progress)
+		if len(progress.Results) > maxListed {
+			p.results = progress.Results
+		}
 	}
 	runner := p.scope.Runner(request.Confirmed)
 	runner.Save = func(ctx context.Context, progress rollout.State) error {
@@ -191,7 +204,10 @@ func (p *pass) roll(ctx context.Context, request rollout.Request) {
 		return err
 	}
 	progress, err := progressOf(p.status.OperationState), error(nil)
-	if p.started && p.mustAnnounce() {
+	if p.results != nil {
+		progress.Results = p.results
+	}
+	if p.unstored != nil || p.started && p.mustAnnounce() {
 		err = runner.Save(ctx, progress)
 	}
 	if err == nil {

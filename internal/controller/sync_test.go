@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -130,6 +131,8 @@ func TestANamespaceThatHoldsAnothersObjectsIsNotPruned(t *testing.T) {
 	if phase := tenant.Get(t, "v1", "Namespace", "", tenant.Name).String("status", "phase"); phase != "Active" {
 		t.Errorf("the namespace is %s", phase)
 	}
+	tenant.Remove()
+	platform.Expect("phase=Succeeded")
 }
 
 func TestACRDAndItsObjectComeInOneSync(t *testing.T) {
@@ -238,4 +241,58 @@ func TestAnObjectThatAnotherApplicationTakesOverMidSyncIsNotPruned(t *testing.T)
 	if live := a.Live("v1", "ConfigMap", "moved"); live == nil || live.Get("metadata", "deletionTimestamp") != nil {
 		t.Error("the other Application's object was pruned")
 	}
+}
+
+func TestLabelTrackingSparesAStatefulSetsClaims(t *testing.T) {
+	a := start(t, "", configMap("dropped", "x"))
+	a.Configure(`{"application.resourceTrackingMethod": "label", "resource.exclusions": "[{kinds: [Secret]}]"}`)
+	claim := "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
+	database := fmt.Sprintf(`---
+{apiVersion: v1, kind: Secret, metadata: {name: s}}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/instance: %s}}
+  template: {metadata: {labels: {app.kubernetes.io/instance: %[1]s}}, spec: {containers: [{name: db, image: db}]}}
+  volumeClaimTemplates: [{metadata: {name: data}, %s}]
+`, a.Name, claim)
+	push(a, database, "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own}, "+claim+"}")
+	a.Expect("ExcludedResourceWarning") // so the settings are in force
+	a.Sync("{}")
+	a.Expect("phase=Succeeded")
+	testenv.Eventually(t, func() error {
+		if a.Live("v1", "PersistentVolumeClaim", "data-db-0") == nil {
+			return errors.New("the StatefulSet has made no claim")
+		}
+		return nil
+	})
+	push(a, database)
+	got := slices.DeleteFunc(results(a.Sync("{prune: true}")), func(r string) bool { return !strings.Contains(r, "Pruned") })
+	if want := []string{"Sync own Pruned Succeeded"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAnApplicationThatHoldsItselfAndItsHooksNamespaceCanBeDeleted(t *testing.T) {
+	a := start(t, cascading)
+	push(a, "---\n{apiVersion: v1, kind: Namespace, metadata: {name: "+a.Name+"}}\n",
+		task("backup", "done", "hook: PreDelete", "sync-wave: -5"), fmt.Sprintf(
+			"---\n{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: %s, namespace: %s}}", a.Name, a.Control))
+	a.Sync("{}")
+	a.Expect("phase=Succeeded")
+	a.Remove()
+	wantGone(t, a, "Application", "")
+}
+
+func TestARunningSyncOutlastsABrokenSetting(t *testing.T) {
+	a := start(t, "", task("migrate", "hang", "hook: PreSync"), configMap("c", "x", "sync-wave: 1.5"), task("typo", "done", "hook: Presync"))
+	a.StartSync("{}")
+	a.Expect("waiting for Pod", `sync-wave: "1.5" has no meaning`, `hook: "Presync" has no meaning`)
+	a.Configure(`{"resource.exclusions": "[{kind: x}]"}`)
+	a.Expect("phase=Running", "waiting until this is mended")
+	a.Configure(`{"resource.exclusions": null}`)
+	unblock(t, a, "migrate")
+	a.Expect("phase=Succeeded", "sync=Synced")
 }

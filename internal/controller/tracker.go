@@ -11,6 +11,7 @@ import (
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/store"
+	"github.com/plumbcd/plumb/rollout"
 )
 
 // work is why an Application needs a pass. Reasons that come during a pass add up to one more.
@@ -66,6 +67,8 @@ type memory struct {
 	wanted [32]byte
 	// unstored is what an operation did before a write of the status failed.
 	unstored *progress
+	// results are those of the running operation, where they are more than the status lists.
+	results []rollout.Result
 	// settled is what the sources were when the Application was last seen Synced.
 	settled *argo.Deployed
 
@@ -139,10 +142,13 @@ func (t *tracker) next() (w work, more bool) {
 	if w != (work{}) {
 		return w, true
 	}
-	if t.c.store.Apps.Get(t.name.Namespace, t.name.Name) == nil {
-		delete(t.c.trackers, t.name) // and it stays active, so that a late wake starts nothing
-	} else {
+	switch {
+	case t.c.store.Apps.Get(t.name.Namespace, t.name.Name) != nil:
 		t.active = false
+	case t.uid != "":
+		return work{reload: true}, true // to clean up
+	default:
+		delete(t.c.trackers, t.name) // and it stays active, so that a late wake starts nothing
 	}
 	return w, false
 }

@@ -21,6 +21,7 @@ type Mirror[T any] struct {
 	// changing keeps changes, and so the calls of subscribers, in order. Readers never wait for it.
 	changing    sync.Mutex
 	subscribers []func(old, current *T)
+	written     map[Name]bool // during a list, what has been written since it began
 
 	mu    sync.RWMutex
 	items map[Name]item[T]
@@ -93,6 +94,9 @@ func (m *Mirror[T]) Run(ctx context.Context, client *kube.Client, namespace stri
 		switch event.Type {
 		case kube.Listing:
 			listed = map[Name]bool{}
+			m.changing.Lock()
+			m.written = map[Name]bool{}
+			m.changing.Unlock()
 		case kube.Put:
 			if admit == nil || admit(name.Namespace) {
 				m.put(event.Object, event.JSON, listed != nil)
@@ -104,6 +108,9 @@ func (m *Mirror[T]) Run(ctx context.Context, client *kube.Client, namespace stri
 			m.remove(name)
 		case kube.Listed:
 			m.remove(m.others(listed)...)
+			m.changing.Lock()
+			m.written = nil
+			m.changing.Unlock()
 			listed = nil
 			m.report(nil)
 		case kube.Failed, kube.Resumed:
@@ -125,6 +132,9 @@ func (m *Mirror[T]) Written(object []byte) *T {
 	// An object that has been deleted meanwhile must not come back.
 	if m.items[name].uid == header.UID {
 		m.putLocked(header, object, false)
+		if m.written != nil {
+			m.written[name] = true
+		}
 	}
 	if held := m.items[name]; held.version == header.ResourceVersion {
 		return held.value
@@ -141,7 +151,8 @@ func (m *Mirror[T]) put(header kube.Header, object []byte, listing bool) {
 func (m *Mirror[T]) putLocked(header kube.Header, object []byte, listing bool) {
 	name := Name{header.Namespace, header.Name}
 	held, known := m.items[name]
-	// A list is believed even where it goes back, as it does after etcd has been restored.
+	// A list is believed even where it goes back, as it does after etcd has been restored, but not over a later write.
+	listing = listing && !m.written[name]
 	if known && (held.version == header.ResourceVersion || !listing && !kube.Newer(header.ResourceVersion, held.version)) {
 		return
 	}
