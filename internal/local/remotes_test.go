@@ -1,6 +1,11 @@
 package local
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -8,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/plumbcd/plumb/internal/testenv"
 )
@@ -66,5 +72,44 @@ func TestPrivateRepositoryIsReadWithTheUsersGit(t *testing.T) {
 	}
 	if got := own.Git("rev-parse", "--is-shallow-repository"); got != "false" {
 		t.Error("the fetch went into the user's own repository")
+	}
+}
+
+func TestDependencyIsFetchedWithHelmsLogin(t *testing.T) {
+	var packed bytes.Buffer
+	zipped := gzip.NewWriter(&packed)
+	archive := tar.NewWriter(zipped)
+	err := archive.AddFS(fstest.MapFS{
+		"db/Chart.yaml":         {Data: []byte(chartOf("db"))},
+		"db/templates/map.yaml": {Data: []byte(configMap("from-db", "red"))},
+	})
+	if err = errors.Join(err, archive.Close(), zipped.Close()); err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != "hunter2" {
+			w.WriteHeader(http.StatusUnauthorized)
+		} else if r.URL.Path == "/index.yaml" {
+			fmt.Fprint(w, "apiVersion: v1\nentries:\n  db:\n  - name: db\n    version: 1.0.0\n    urls: [db.tgz]\n")
+		} else {
+			_, _ = w.Write(packed.Bytes())
+		}
+	}))
+	defer server.Close()
+	repo := testenv.NewRepo(t)
+	repo.Commit(map[string]string{
+		"web/Chart.yaml": chartOf("web") + "dependencies: [{name: db, version: 1.0.0, repository: '@team'}]",
+	})
+	t.Setenv("HELM_REPOSITORY_CONFIG", filepath.Join(repo.Dir, "logins.yaml"))
+	for password, want := range map[string]string{"hunter2": "1 object: 0 errors", "hunter3": "0 objects: 1 error"} {
+		write(t, repo, "logins.yaml",
+			"repositories: [{name: team, url: '"+server.URL+"', username: me, password: "+password+"}]")
+		w := open(t, Options{Paths: []string{filepath.Join(repo.Dir, "web")}, Lenient: true})
+		apps, err := w.Load(t.Context())
+		result := w.Check(t.Context(), apps, false)
+		// A server that refuses is no fault in the user's files.
+		if w.Close(); err != nil || !strings.HasPrefix(result.Summary(), want) || len(result.Findings) > 0 {
+			t.Errorf("got %v and %+v, want %s", err, result, want)
+		}
 	}
 }
