@@ -118,11 +118,11 @@ func (e *edits) findReach(app *App) (r reach) {
 				queue = append(queue, path.Join(s.Path, name))
 			}
 		}
-		if s.Chart != "" || s.Path == "" && len(sources) > 1 {
-			continue
-		} else if app.isPath() || e.isMoving(s) {
+		switch {
+		case s.Chart != "" || s.Path == "" && len(sources) > 1:
+		case app.isPath() || e.isMoving(s):
 			queue = append(queue, path.Clean(s.Path))
-		} else {
+		default:
 			r.declares = true
 		}
 	}

@@ -205,7 +205,7 @@ func (w *Workspace) appsBelow(tree source.Tree, dir string, inOverlay bool, apps
 		}
 		name := path.Join(dir, e.Name)
 		kind, _ := kindOf(tree, name) // it is read again below
-		if kind != empty && !(kind == plain && inOverlay) && !isPart(tree, name, kind) {
+		if kind != empty && (kind != plain || !inOverlay) && !isPart(tree, name, kind) {
 			app := w.pathApp(name, kind, &argo.Directory{Jsonnet: w.Jsonnet})
 			app.Title, _ = w.locate(app, name)
 			app.Meta.Name, app.id, apps = "", name, append(apps, app)

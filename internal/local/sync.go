@@ -110,7 +110,8 @@ func (p *Plan) await(ctx context.Context, part *part, progress *progress) error 
 				return fmt.Errorf("waiting for %s: %w", item.Key, cmp.Or(context.Cause(ctx), err))
 			} else if result.Status == health.Degraded {
 				return errors.New(part.say(condition))
-			} else if health.Worse(result.Status, health.Suspended) == health.Suspended {
+			}
+			if health.Worse(result.Status, health.Suspended) == health.Suspended {
 				break
 			}
 			progress.waiting(condition)

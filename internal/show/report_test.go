@@ -45,7 +45,7 @@ func TestMarkdownKeepsTextInCodeAndFits(t *testing.T) {
 				fence = ""
 			case fence != "":
 			case strings.HasPrefix(line, "```"):
-				fence = strings.TrimRight(line, "difftex")
+				fence = line[:strings.LastIndex(line, "`")+1]
 			case !own.MatchString(line):
 				t.Fatalf("%q is outside the code in:\n%s", line, got)
 			}
