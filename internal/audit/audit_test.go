@@ -203,7 +203,7 @@ func (s *scene) audit(t *testing.T, config *rest.Config) {
 }
 
 func (s *scene) call(t *testing.T, method, path, body string) string {
-	request, _ := http.NewRequest(method, s.URL+"/api/v1/"+path, strings.NewReader(body))
+	request, _ := http.NewRequest(method, s.URL+path, strings.NewReader(body))
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -219,11 +219,15 @@ func (s *scene) shadow(t *testing.T, config *rest.Config, name string) {
 	defer s.Stop()
 	await := func(path string, words ...string) {
 		t.Helper()
-		testenv.Eventually(t, func() error { return wantIn(s.call(t, http.MethodGet, path, ""), words...) })
+		testenv.Eventually(t, func() error { return wantIn(s.call(t, http.MethodGet, "/api/v1/"+path, ""), words...) })
 	}
 	await("applications/"+s.behind.Name, `"sync":{"status":"OutOfSync"`, "Plumb would begin at once: automated sync")
 	await("applications?name="+s.stuck.Name, `"sync":{"status":"Synced"`, "the stored status is Unknown and Healthy")
 	await("applicationsets", "Plumb would create fresh")
+	page := s.call(t, http.MethodGet, "/applications/"+s.Control+"/"+s.behind.Name, "")
+	if err := wantIn(page, "200 OK", "OutOfSync", "Plumb would begin at once"); err != nil {
+		t.Error(err)
+	}
 
 	// It goes on looking, and its verdict outlasts a write by the controller in charge.
 	steady := "applications/" + s.steady.Name
@@ -241,7 +245,7 @@ func (s *scene) shadow(t *testing.T, config *rest.Config, name string) {
 		{http.MethodDelete, steady + "/resource?version=v1&kind=ConfigMap&resourceName=c&namespace=" + s.steady.Name},
 		{http.MethodPost, "projects", `{"project":{"metadata":{"name":"new"}}}`},
 	} {
-		if err := wantIn(s.call(t, request[0], request[1], request[2]), "403", "only looks on"); err != nil {
+		if err := wantIn(s.call(t, request[0], "/api/v1/"+request[1], request[2]), "403", "only looks on"); err != nil {
 			t.Errorf("%s: %v", request, err)
 		}
 	}
