@@ -3,6 +3,8 @@ package controller_test
 import (
 	"encoding/base64"
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/plumbcd/plumb/internal/testenv"
@@ -11,7 +13,7 @@ import (
 
 func TestASecondClusterComesHangsRecoversAndGoes(t *testing.T) {
 	near := start(t, automated, configMap("c", "one"))
-	other := testenv.Start(t, testenv.Options{NoControllers: true})
+	other := testenv.Start(t, testenv.Options{NoControllers: true, Assets: os.Getenv("OLDEST_KUBEBUILDER_ASSETS")})
 	far := near.NewApp("{" + cascading + ", spec: {destination: {server: null, name: far}, " +
 		"syncPolicy: {automated: {prune: true}, syncOptions: [CreateNamespace=true]}}}")
 	there := &plumbtest.App{Installation: new(*far.Installation), Name: far.Name}
@@ -36,6 +38,21 @@ func TestASecondClusterComesHangsRecoversAndGoes(t *testing.T) {
 	commit := push(near, configMap("c", "one"), "---\n{apiVersion: far.example/v1, kind: Thing, metadata: {name: t}}")
 	far.Expect("sync=Synced", "revision="+commit)
 	near.Expect("does not serve this kind")
+
+	// Each cluster is its own schema: the field is known from Kubernetes 1.30 on.
+	commit = push(near, configMap("c", "one"),
+		"---\n{apiVersion: v1, kind: Service, metadata: {name: s}, spec: {ports: [{port: 80}], trafficDistribution: PreferClose}}")
+	for app, cluster := range map[*plumbtest.App]*testenv.Cluster{near: near.Cluster, far: other} {
+		api, err := cluster.Client.API(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if strings.HasPrefix(api.Version, "v1.29.") {
+			app.Expect("revision="+commit, "ManifestWarning=", "spec.trafficDistribution is not a")
+		} else {
+			app.Expect("revision="+commit, "sync=Synced")
+		}
+	}
 
 	other.PauseAPIServer(t)
 	push(near, configMap("c", "two"))
