@@ -75,7 +75,7 @@ func (p *process) measure(action func()) (result figures) {
 	action()
 	result.wall = time.Since(began).Seconds()
 	cpu, _ := p.usage()
-	for last := time.Duration(-time.Hour); cpu-last > 20*time.Millisecond && time.Since(began) < time.Hour; {
+	for last := -time.Hour; cpu-last > 20*time.Millisecond && time.Since(began) < time.Hour; {
 		time.Sleep(time.Second)
 		last = cpu
 		cpu, _ = p.usage()

@@ -144,10 +144,10 @@ func write(claimed context.Context) (sent bool) {
 	ctx, cancel := context.WithTimeout(claimed, 10*time.Second)
 	defer cancel()
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPatch, "https://cluster.invalid/", strings.NewReader("{}"))
-	_, _ = Guard(roundTripper(func(*http.Request) (*http.Response, error) { //nolint:bodyclose // there is none
+	_, _ = Guard(roundTripper(func(*http.Request) (*http.Response, error) {
 		sent = true
 		return nil, errors.ErrUnsupported
-	})).RoundTrip(request)
+	})).RoundTrip(request) //nolint:bodyclose // there is none
 	return sent
 }
 
@@ -292,12 +292,12 @@ func TestAWriteIsCheckedAgainAsItsBodyGoesOut(t *testing.T) {
 	claimed, done := g.claim(a, names[0])
 	defer done()
 	request, _ := http.NewRequestWithContext(claimed, http.MethodPut, "/", strings.NewReader("{}"))
-	_, err := Guard(roundTripper(func(r *http.Request) (*http.Response, error) { //nolint:bodyclose // there is none
+	_, err := Guard(roundTripper(func(r *http.Request) (*http.Response, error) {
 		a.cut.Store(true)
 		time.Sleep(2 * brief) // a slow connection, or a pause
 		_, err := r.Body.Read(make([]byte, 2))
 		return nil, err
-	})).RoundTrip(request)
+	})).RoundTrip(request) //nolint:bodyclose // there is none
 	if !errors.Is(err, errLapsed) {
 		t.Errorf("reading the body gave %v", err)
 	}
