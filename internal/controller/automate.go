@@ -38,6 +38,9 @@ func (p *pass) automate() *argo.Operation {
 	// What differs after the sources were synced, or seen Synced, is drift. It runs no hook and makes no history.
 	isDrift := p.attempted(last) || p.settled != nil && argo.Equal(*p.settled, p.desired.Deployed) &&
 		note(last, extraNote) == p.desired.Extra && !p.scope.NamespaceMetadataChanged()
+	// Nor is it the doing of a commit elsewhere in the repository, though without selfHeal only that repairs it.
+	isDrift = isDrift || p.app.Spec.AutoSync().SelfHeal && p.delivered == p.desired.Result &&
+		note(last, extraNote) == p.desired.Extra && !p.scope.NamespaceMetadataChanged()
 	if isDrift && !p.app.Spec.AutoSync().SelfHeal {
 		return nil
 	}
@@ -51,9 +54,9 @@ func (p *pass) automate() *argo.Operation {
 // noteSettled remembers the sources of an Application that is Synced, and forgets them once other objects are wanted.
 func (p *pass) noteSettled() {
 	if p.desired != nil && p.status.Sync.Status == argo.Synced {
-		p.settled = &p.desired.Deployed
+		p.settled, p.delivered = &p.desired.Deployed, p.desired.Result
 	} else if was := p.app.Status.Sync.ComparedTo; was != nil && was.Destination != p.app.Spec.Destination {
-		p.settled = nil
+		p.settled, p.delivered = nil, nil
 	}
 }
 

@@ -94,6 +94,9 @@ func (p *pass) edit() *argo.OperationState {
 func (p *pass) begin(operation argo.Operation) {
 	p.status.OperationState = &argo.OperationState{Operation: operation, Phase: argo.Running, StartedAt: argo.Now()}
 	p.touched, p.started = true, true
+	if operation.Sync != nil && len(operation.Sync.Resources) == 0 {
+		p.delivered = nil
+	}
 	message := cmp.Or(operation.InitiatedBy.Username, "someone") + " initiated a sync"
 	if operation.InitiatedBy.Automated && operation.Sync != nil {
 		message = fmt.Sprintf("Initiated automated sync to '%s'", operation.Sync.Revision+strings.Join(operation.Sync.Revisions, ", "))
@@ -165,6 +168,7 @@ func (p *pass) end(phase argo.Phase, message string) {
 	p.c.events.record(p.app, normal, "OperationCompleted", what+" succeeded")
 	if !sync.DryRun && len(sync.Resources) == 0 && sync.AutoHealAttemptsCount == 0 {
 		p.remember(state)
+		p.delivered = p.target.Result
 	}
 }
 

@@ -102,3 +102,20 @@ func TestEventsDuringAnOutageDoNotPutOffTheRecovery(t *testing.T) {
 		t.Errorf("an outage of %s took %s to get over", outage, time.Since(began))
 	}
 }
+
+func TestDriftThatMeetsACommitElsewhereRunsNoHook(t *testing.T) {
+	a := start(t, healing, task("migrate", "done", "hook: PreSync"), configMap("c", "one"))
+	a.Expect("sync=Synced", "phase=Succeeded")
+	setValue(t, a, "c", "somebody", "drifted")
+	wantValue(t, a, "c", "one")
+	for range 2 { // repairs now back off, so the commit finds the drift
+		a.Expect("sync=Synced", "phase=Succeeded")
+		setValue(t, a, "c", "somebody", "drifted")
+		commit := a.Push(files{"elsewhere": time.Now().String()})
+		wantValue(t, a, "c", "one")
+		a.Expect("sync=Synced", "revision="+commit)
+	}
+	if history := a.Expect("phase=Succeeded").Status.History; len(history) != 1 {
+		t.Errorf("there have been %d full syncs", len(history))
+	}
+}

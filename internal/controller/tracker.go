@@ -9,6 +9,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/render"
 	"github.com/plumbcd/plumb/internal/shard"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/rollout"
@@ -71,6 +72,8 @@ type memory struct {
 	results []rollout.Result
 	// settled is what the sources were when the Application was last seen Synced.
 	settled *argo.Deployed
+	// delivered is the render that was last synced in full or seen Synced, unless another sync has begun since.
+	delivered *render.Result
 
 	// Passes have failed since troubledSince, and the sources since failingSince.
 	troubledSince, failingSince time.Time
