@@ -40,7 +40,7 @@ func showUser(x *request) (*page, error) {
 }
 
 func changePassword(x *request) (*page, error) {
-	s := sheet{Title: "Change your password", Button: "Change password", Done: "Log in with your new password", Back: "user-info"}
+	s := sheet{Title: "Change your password", Button: "Change password", Back: "user-info"}
 	return x.ask("password", s, func() (string, error) {
 		form := x.r.PostForm
 		if form.Get("new") != form.Get("again") {

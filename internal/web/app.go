@@ -13,14 +13,11 @@ import (
 	"github.com/plumbcd/plumb/rollout"
 )
 
-const (
-	// patience is how long a page waits for its content, and brevity for what it can do without. A repository or a
-	// cluster that does not answer must not take the page with it.
-	patience = 10 * time.Second
-	brevity  = 3 * time.Second
+const maxEvents = 200
 
-	maxEvents = 200
-)
+// patience is how long a page waits for its content, and brevity for what it can do without. A repository or a cluster
+// that does not answer must not take the page with it.
+var patience, brevity = 10 * time.Second, 3 * time.Second
 
 // A subject is a request about one Application.
 type subject struct {
@@ -127,6 +124,14 @@ func showApp(x *request) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Argo CD's links open an Application's own details as a node. Only one that manages itself has such a node here.
+	self := argo.ResourceRef{
+		Group: argo.Applications.Group, Kind: argo.Applications.Kind, Namespace: s.ref.AppNamespace, Name: s.ref.Name,
+	}
+	isSelf := func(r argo.ResourceStatus) bool { return self.Selects(r.Key()) }
+	if self.Selects(parseNode(x.Field("node")).Key()) && !slices.ContainsFunc(s.App.Status.Resources, isSelf) {
+		return x.redirect(s.Home.With("tab", "details")), nil
+	}
 	v := &appView{subject: s, Tab: tabOf(x)}
 	x.Here.Path = s.Home.Path
 	ctx, cancel := context.WithTimeout(x.ctx, patience)
@@ -134,8 +139,13 @@ func showApp(x *request) (*page, error) {
 	brief, cancelBrief := context.WithTimeout(x.ctx, brevity)
 	defer cancelBrief()
 	var parts sync.WaitGroup
-	parts.Go(func() { v.Reasons = s.reasons(brief) })
-	parts.Go(func() { v.Commits = s.commits(brief, s.App.Spec.AllSources(), s.App.Status.Sync.AllRevisions(), nil) })
+	parts.Go(func() {
+		_ = guarded(func() error { // the rest of the page is still of use
+			v.Commits = s.commits(brief, s.App.Spec.AllSources(), s.App.Status.Sync.AllRevisions(), nil)
+			return nil
+		})
+	})
+	parts.Go(func() { _ = guarded(func() error { v.Reasons = s.reasons(brief); return nil }) })
 	v.Error = explain(v.fill(ctx))
 	parts.Wait()
 	return &page{template: "application", Title: s.App.Meta.Name, Watch: "watch/" + s.Home.Path, view: v}, nil
@@ -290,14 +300,19 @@ func (s *subject) commits(ctx context.Context, sources []argo.Source, revisions 
 type deployment struct {
 	argo.HistoryEntry
 	Commits []commit
+	// Current is set on the last entry, unless a later sync has failed: that is when it is most worth returning to.
+	Current bool
 }
 
 func (s *subject) history(ctx context.Context) []deployment {
 	ctx, cancel := context.WithTimeout(ctx, brevity)
 	defer cancel()
 	var history []deployment
+	state := s.App.Status.OperationState
+	failed := state != nil && state.Phase.Done() && state.Phase != argo.Succeeded
 	for _, entry := range slices.Backward(s.App.Status.History) {
-		history = append(history, deployment{entry, s.commits(ctx, entry.AllSources(), entry.AllRevisions(), &entry.ID)})
+		commits := s.commits(ctx, entry.AllSources(), entry.AllRevisions(), &entry.ID)
+		history = append(history, deployment{entry, commits, len(history) == 0 && !failed})
 	}
 	return history
 }

@@ -24,25 +24,44 @@ func (s *site) measure(b *testing.B, target string) {
 	b.ReportMetric(float64(size)/1000, "KB")
 }
 
-// BenchmarkList asks for the list of 5,000 Applications, of which one in twenty needs attention.
-func BenchmarkList(b *testing.B) {
-	s := newSite(b, "")
+// fleet makes Applications that the controller skips, in 100 projects. One in twenty needs attention.
+func (s *site) fleet(size int) {
 	var group errgroup.Group
 	group.SetLimit(8)
-	for i := range 5000 {
-		body := fmt.Appendf(nil, `{"apiVersion":"argoproj.io/v1alpha1","kind":"Application",
+	for i := range size {
+		body := fmt.Appendf(
+			nil,
+			`{"apiVersion":"argoproj.io/v1alpha1","kind":"Application",
 			"metadata":{"name":"service-%d","annotations":{%q:"true"}},
-			"spec":{"project":"team-%d","source":{"repoURL":%q,"path":"apps/%[1]d"},"destination":{"name":"in-cluster","namespace":"n"}},
+			"spec":{"project":"team-%d","source":{"repoURL":%q,"path":"apps/%[1]d"},
+				"destination":{"name":"in-cluster","namespace":"n"}},
 			"status":{"sync":{"status":%[5]q,"revision":%[6]q},"health":{"status":"Healthy"}}}`,
-			i, argo.SkipReconcileAnnotation, i%100, s.Repo.URL, []string{"OutOfSync", "Synced"}[min(i%20, 1)], strings.Repeat("a", 40))
+			i,
+			argo.SkipReconcileAnnotation,
+			i%100,
+			s.Repo.URL,
+			[]string{"OutOfSync", "Synced"}[min(i%20, 1)],
+			strings.Repeat("a", 40),
+		)
 		group.Go(func() error {
-			_, err := s.Client.Call(b.Context(), argo.Applications, s.Control, "", kube.Request{Method: http.MethodPost, Body: body})
+			_, err := s.Client.Call(
+				s.t.Context(),
+				argo.Applications,
+				s.Control,
+				"",
+				kube.Request{Method: http.MethodPost, Body: body},
+			)
 			return err
 		})
 	}
-	check(b, group.Wait())
-	s.until("/applications", "1–50 of 5000")
-	s.get("/applications?page=999", "4951–5000 of 5000")
+	check(s.t, group.Wait())
+	s.until("/applications", fmt.Sprint("1–50 of ", size))
+}
+
+// BenchmarkList asks for the list of 5,000 Applications.
+func BenchmarkList(b *testing.B) {
+	s := newSite(b, "")
+	s.fleet(5000)
 	for _, query := range []string{"sort=attention", "search=service-4"} {
 		b.Run(query, func(b *testing.B) { s.measure(b, "/applications?"+query) })
 	}

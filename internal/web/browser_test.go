@@ -7,6 +7,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"github.com/oauth2-proxy/mockoidc"
 	"golang.org/x/crypto/bcrypt"
 )
 
@@ -169,7 +170,15 @@ func TestBrowserReadOnlyUser(t *testing.T) {
 	hidden := s.NewApp("spec: {project: other}")
 	hash, err := bcrypt.GenerateFromPassword([]byte("only-looking"), bcrypt.MinCost)
 	check(t, err)
-	s.Patch(t, "v1", "Secret", s.Control, "argocd-secret", "test", fmt.Sprintf(`{"stringData":{"accounts.viewer.password":%q}}`, hash))
+	s.Patch(
+		t,
+		"v1",
+		"Secret",
+		s.Control,
+		"argocd-secret",
+		"test",
+		fmt.Sprintf(`{"stringData":{"accounts.viewer.password":%q}}`, hash),
+	)
 	s.Apply(t, s.Control, `{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-rbac-cm},
   data: {policy.csv: "p, viewer, applications, get, default/*, allow"}}`)
 	s.Configure(`{"accounts.viewer":"login"}`)
@@ -201,6 +210,21 @@ func TestBrowserReadOnlyUser(t *testing.T) {
 	b.sees(".login")
 }
 
+func TestBrowserSingleSignOn(t *testing.T) {
+	s := browserSite(t, "")
+	provider, err := mockoidc.Run()
+	check(t, err)
+	t.Cleanup(func() { _ = provider.Shutdown() })
+	s.Configure(fmt.Sprintf(`{"url":%q,"oidc.config":%q}`, s.URL, fmt.Sprintf(
+		"{name: Example, issuer: %q, clientID: %q, clientSecret: %q}",
+		provider.Issuer(), provider.ClientID, provider.ClientSecret)))
+	s.until("/login", "Log in with Example")
+	b := s.newTab()
+	b.open("/user-info")
+	b.click(".login a.primary")
+	b.sees(".facts", mockoidc.DefaultUser().Email, provider.Issuer())
+}
+
 func TestBrowserHostileTextStaysText(t *testing.T) {
 	s := browserSite(t, hostile)
 	app := s.deploy("", files{"app/web.yaml": deployment("web", "web:1", 1)})
@@ -217,14 +241,20 @@ func TestBrowserHostileTextStaysText(t *testing.T) {
 func BenchmarkChangeToScreen(b *testing.B) {
 	needBrowser(b)
 	s := newSite(b, "")
-	app := s.deploy("", files{"app/web.yaml": deployment("web", "web:1", 2), "app/settings.yaml": configMap("settings", "calm")})
+	app := s.deploy(
+		"",
+		files{"app/web.yaml": deployment("web", "web:1", 2), "app/settings.yaml": configMap("settings", "calm")},
+	)
 	page := s.newTab()
 	page.logIn("admin", s.password, s.home(app))
 	for i := 0; b.Loop(); i++ {
 		mode := fmt.Sprintf("mode-%d-of", i)
 		s.Patch(b, "v1", "ConfigMap", app.Name, "settings", "somebody", fmt.Sprintf(`{"data":{"mode":%q}}`, mode))
-		_, err := run(page, chromedp.Poll[bool](fmt.Sprintf("document.querySelector('#overview').textContent.includes(%q)", mode),
-			chromedp.WithPollingMutation()))
+		_, err := run(
+			page,
+			chromedp.Poll[bool](fmt.Sprintf("document.querySelector('#overview').textContent.includes(%q)", mode),
+				chromedp.WithPollingMutation()),
+		)
 		check(b, err)
 	}
 }

@@ -48,6 +48,8 @@ func (x *request) ask(template string, s sheet, do func() (target string, err er
 	return p, nil
 }
 
+var errBlindPrune = invalid("Without a preview, Plumb cannot say what it would prune. Nothing was done.")
+
 // A plan is a preview, sorted for reading.
 type plan struct {
 	*subject
@@ -89,7 +91,8 @@ func (p *plan) sheet(verb, done string) sheet {
 }
 
 func syncApp(s *subject) (*page, error) {
-	q := api.SyncApp{AppRef: s.ref, At: api.Revisions{Revision: s.Field("revision")}, Prune: s.On("prune"), DryRun: s.On("dryRun")}
+	q := api.SyncApp{AppRef: s.ref, Prune: s.On("prune"), DryRun: s.On("dryRun")}
+	q.At.Revision = s.Field("revision")
 	if force := (&argo.Force{Force: s.On("force")}); s.On("skipHooks") {
 		q.Strategy = &argo.SyncStrategy{Apply: force}
 	} else if force.Force {
@@ -98,11 +101,15 @@ func syncApp(s *subject) (*page, error) {
 	if o := parseNode(s.Field("node")); o.Name != "" {
 		q.Resources = []argo.ResourceRef{{Group: o.Group, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}}
 	}
-	form := s.planOf(s.Caller.PreviewSync(s.ctx, q)).sheet("Sync", "The sync has begun")
+	p := s.planOf(s.Caller.PreviewSync(s.ctx, q))
+	form := p.sheet("Sync", "The sync has begun")
 	if q.DryRun {
 		form.Button, form.Danger = "Start a dry run", false
 	}
 	return s.ask("sync", form, func() (string, error) {
+		if q.Prune && p.Revisions == nil {
+			return "", errBlindPrune
+		}
 		_, err := s.Caller.Sync(s.ctx, q)
 		return s.Home.With("tab", "sync"), err
 	})
@@ -117,8 +124,12 @@ func rollBack(s *subject) (*page, error) {
 	p := s.planOf(s.Caller.PreviewRollback(s.ctx, q))
 	p.Pauses = service.UndoesRollback(s.App)
 	return s.ask("rollback", p.sheet("Roll back", "The rollback has begun"), func() (string, error) {
+		if q.Prune && p.Revisions == nil {
+			return "", errBlindPrune
+		}
 		if p.Pauses {
-			if _, err := s.Caller.Pause(s.ctx, api.Pause{AppRef: s.ref, Reason: fmt.Sprint("rolled back to #", id)}); err != nil {
+			reason := fmt.Sprint("rolled back to #", id)
+			if _, err := s.Caller.Pause(s.ctx, api.Pause{AppRef: s.ref, Reason: reason}); err != nil {
 				return "", err
 			}
 		}
@@ -234,7 +245,8 @@ func deleteObject(s *subject) (*page, error) {
 	})
 	form := sheet{
 		Title: "Delete " + q.Key().String(), Button: "Delete", Done: "The deletion has begun", Danger: true, Wide: true,
-		Back: s.Home.With("node", s.Field("node")), Seen: digest(top.UID), Data: &plan{subject: s, Preview: &api.Preview{}, Removals: doomed},
+		Back: s.Home.With("node", s.Field("node")), Seen: digest(top.UID),
+		Data: &plan{subject: s, Preview: &api.Preview{}, Removals: doomed},
 	}
 	return s.ask("delete-object", form, func() (string, error) {
 		_, err := s.Caller.DeleteResource(s.ctx, q)

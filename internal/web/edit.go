@@ -153,12 +153,15 @@ func (x *request) fromFields(old *argo.Application) *argo.Application {
 }
 
 // edit shows the editor for a new or an old Application. What was typed survives an error, and the turn to YAML.
-func (x *request) edit(form sheet, old *argo.Application, save func(*argo.Application) (*argo.Application, error)) (*page, error) {
+func (x *request) edit(
+	form sheet, old *argo.Application, save func(*argo.Application) (*argo.Application, error),
+) (*page, error) {
 	e := &editor{App: old, New: old.Meta.Name == "", Projects: x.projectNames(), YAML: x.r.Form.Get("yaml")}
 	if x.r.Form.Has("repo") {
 		e.App = x.fromFields(old)
 	}
-	if e.Source = *cmp.Or(e.App.Spec.Source, &argo.Source{}); e.YAML == "" && (x.On("asYAML") || len(old.Spec.Sources) > 0) {
+	e.Source = *cmp.Or(e.App.Spec.Source, &argo.Source{})
+	if e.YAML == "" && (x.On("asYAML") || len(old.Spec.Sources) > 0) {
 		e.YAML = editable(e.App, false)
 	}
 	form.Wide, form.Data = true, e
@@ -183,7 +186,8 @@ func (x *request) edit(form sheet, old *argo.Application, save func(*argo.Applic
 
 func createApp(x *request) (*page, error) {
 	blank := &argo.Application{Spec: argo.Spec{
-		Project: "default", Destination: argo.Destination{Server: argo.InClusterServer}, Source: &argo.Source{TargetRevision: "HEAD"},
+		Project: "default", Destination: argo.Destination{Server: argo.InClusterServer},
+		Source: &argo.Source{TargetRevision: "HEAD"},
 	}}
 	form := sheet{Title: "New application", Button: "Create", Done: "The application is created", Back: "applications"}
 	return x.edit(form, blank, func(app *argo.Application) (*argo.Application, error) {

@@ -59,8 +59,10 @@ func listApps(x *request) (*page, error) {
 	view := &listView{
 		request: x, AppList: list, Filter: x.Here.Set("page", ""), Projects: x.projectNames(),
 		From: q.Offset + 1, To: q.Offset + len(list.Items), Filtered: x.Here.With("page", "", "sort", "") != x.Here.Path,
-		MaySync: slices.ContainsFunc(list.Items, func(app *argo.Application) bool { return x.Caller.CanApp(access.Sync, app) }),
 	}
+	view.MaySync = slices.ContainsFunc(list.Items, func(app *argo.Application) bool {
+		return x.Caller.CanApp(access.Sync, app)
+	})
 	view.MayCreate = slices.ContainsFunc(slices.Concat(view.Projects, []string{"default"}), func(project string) bool {
 		return x.Caller.Can(access.Applications, access.Create, project+"/*")
 	})
@@ -70,7 +72,8 @@ func listApps(x *request) (*page, error) {
 	if view.To < list.Total {
 		view.Next = x.Here.With("page", strconv.Itoa(q.Offset/pageSize+2))
 	}
-	watch := place{"watch/applications", x.Here.query}.With("page", "", "sort", "", "sync", "", "health", "", "attention", "")
+	// The counts follow Applications in every state.
+	watch := place{"watch/applications", view.Filter.query}.With("sort", "", "sync", "", "health", "", "attention", "")
 	return &page{template: "applications", Title: "Applications", Watch: watch, view: view}, nil
 }
 
@@ -101,7 +104,7 @@ func forEach(names []string, do func(api.AppRef) error) error {
 		group.Go(func() error {
 			var ref api.AppRef
 			ref.AppNamespace, ref.Name, _ = strings.Cut(name, "/")
-			if err := do(ref); err != nil {
+			if err := guarded(func() error { return do(ref) }); err != nil {
 				faults[i] = fmt.Errorf("%s: %s", ref.Name, firstLine(explain(err)))
 			}
 			return nil

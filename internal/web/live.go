@@ -40,7 +40,8 @@ func (x *request) stream(produce func(ctx context.Context, emit func(any)) error
 	}
 	go func() {
 		defer close(events)
-		emit("end", explain(produce(ctx, func(value any) { emit("message", value) })))
+		err := guarded(func() error { return produce(ctx, func(value any) { emit("message", value) }) })
+		emit("end", explain(err))
 	}()
 	pulse := time.NewTicker(keepAlive)
 	defer pulse.Stop()
@@ -94,7 +95,7 @@ func rings[E any](bells ...bell) func(E) error {
 func (x *request) changes(watch func(context.Context, bell) error) (*page, error) {
 	return x.stream(func(ctx context.Context, emit func(any)) error {
 		changed, ended := make(bell, 1), make(chan error, 1)
-		go func() { ended <- watch(ctx, changed) }()
+		go func() { ended <- guarded(func() error { return watch(ctx, changed) }) }()
 		for changed.ring(); ; {
 			select {
 			case <-changed:
@@ -129,7 +130,7 @@ func watchApp(x *request) (*page, error) {
 					return
 				}
 				// The page itself says why an Application has no tree. Its next change may mend that.
-				_ = x.Caller.WatchTree(ctx, ref.Resources(), rings[*api.Tree](changed))
+				_ = guarded(func() error { return x.Caller.WatchTree(ctx, ref.Resources(), rings[*api.Tree](changed)) })
 			}
 		})
 		q := api.AppQuery{Name: ref.Name, AppNamespace: ref.AppNamespace}

@@ -11,21 +11,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/service"
 )
 
 // A request is one visit to a page. Views embed it, so templates see its exported members.
 type request struct {
 	Caller *service.Caller
-	// Known is set if the caller has been let in, even anonymously.
-	Known bool
 	// Base is the path of the front page. Every link is relative to it.
 	Base string
 	Here place
 
-	w   http.ResponseWriter
-	r   *http.Request
-	ctx context.Context
+	w     http.ResponseWriter
+	r     *http.Request
+	ctx   context.Context
+	known bool // the caller has been let in
 }
 
 // Field returns a value of the form or the query.
@@ -33,6 +33,9 @@ func (x *request) Field(name string) string { return strings.TrimSpace(x.r.Form.
 
 // On reports whether a box is ticked.
 func (x *request) On(name string) bool { return x.Field(name) != "" && x.Field(name) != "false" }
+
+// Anonymous reports whether the caller has been let in without a login, and could log in.
+func (x *request) Anonymous() bool { return x.known && x.Caller.User.Kind == access.Anonymous }
 
 func (x *request) posted() bool { return x.r.Method == http.MethodPost }
 

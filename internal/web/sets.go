@@ -32,7 +32,8 @@ func (x *request) setView(set *argo.ApplicationSet) *setView {
 			v.Problem = c.Message
 		}
 	}
-	if before, after, asks := strings.Cut(v.Problem, "; to confirm it, annotate the set with "+appset.ConfirmAnnotation+"="); asks {
+	const howTo = "; to confirm it, annotate the set with " + appset.ConfirmAnnotation + "="
+	if before, after, asks := strings.Cut(v.Problem, howTo); asks {
 		v.Problem, v.Code = before, strings.TrimRight(strings.Fields(after + " ;")[0], ";")
 	}
 	return v
@@ -125,7 +126,12 @@ func rolloutSteps(set *argo.ApplicationSet, apps []*argo.Application) (steps []*
 		}
 	}
 	for i, definition := range defined {
-		step := &rolloutStep{RolloutStep: definition, Number: i + 1, State: "Healthy", Members: first(members[i+1], maxMembers)}
+		step := &rolloutStep{
+			RolloutStep: definition,
+			Number:      i + 1,
+			State:       "Healthy",
+			Members:     first(members[i+1], maxMembers),
+		}
 		for _, m := range members[i+1] {
 			if state := cmp.Or(m.Rollout.Status, "Waiting"); state != "Healthy" && step.State != "Progressing" {
 				step.State = state

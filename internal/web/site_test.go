@@ -78,7 +78,12 @@ type site struct {
 
 func newSite(t testing.TB, logLine string) *site {
 	jar, _ := cookiejar.New(nil)
-	s := &site{Installation: plumbtest.Prepare(t, testenv.Shared(t)), t: t, client: &http.Client{Jar: jar}, logLine: logLine}
+	s := &site{
+		Installation: plumbtest.Prepare(t, testenv.Shared(t)),
+		t:            t,
+		client:       &http.Client{Jar: jar},
+		logLine:      logLine,
+	}
 	s.Start(func(o *serve.Options) {
 		o.Cluster.Wrap(func(next http.RoundTripper) http.RoundTripper { return kubelet{s, next} })
 	})
@@ -88,7 +93,10 @@ func newSite(t testing.TB, logLine string) *site {
 	check(t, err)
 	s.password = string(password)
 	testenv.Eventually(t, func() error {
-		if status, body := s.send("/login", url.Values{"username": {"admin"}, "password": {s.password}}); status != http.StatusOK {
+		if status, body := s.send(
+			"/login",
+			url.Values{"username": {"admin"}, "password": {s.password}},
+		); status != http.StatusOK {
 			return fmt.Errorf("logging in: %d %s", status, body)
 		}
 		return nil
@@ -108,7 +116,11 @@ func (k kubelet) RoundTrip(r *http.Request) (*http.Response, error) {
 		return k.next.RoundTrip(r)
 	}
 	text := fmt.Sprintf("2026-01-01T09:00:01Z started %s\n2026-01-01T09:00:02Z %s\n", path.Base(pod), k.site.logLine)
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(text))}, nil
+	return &http.Response{
+		StatusCode: http.StatusOK,
+		Header:     http.Header{},
+		Body:       io.NopCloser(strings.NewReader(text)),
+	}, nil
 }
 
 // send gets a page, or with a form posts it. It fails the test if the answer holds a secret.

@@ -102,7 +102,8 @@ func tasks(app *argo.Application, plan []api.PreviewStep) (tasks []task) {
 // generateName returns the longest name of a planned hook from which a task's can have been made.
 func generateName(hooks []api.PreviewStep, t task) (name string) {
 	for _, hook := range hooks {
-		if hook.Kind == t.Kind && hook.Phase == t.phase && strings.HasPrefix(t.Name, hook.Name) && len(hook.Name) > len(name) {
+		if hook.Kind == t.Kind && hook.Phase == t.phase && strings.HasPrefix(t.Name, hook.Name) &&
+			len(hook.Name) > len(name) {
 			name = hook.Name
 		}
 	}

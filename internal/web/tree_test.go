@@ -17,7 +17,10 @@ func workloads(n int) *api.Tree {
 	tree := &api.Tree{}
 	add := func(kind, name string, parents ...api.ObjectRef) api.ObjectRef {
 		ref := api.ObjectRef{Kind: kind, Namespace: "shop", Name: name, UID: kind + name}
-		tree.Nodes = append(tree.Nodes, api.Node{ObjectRef: ref, ParentRefs: parents, Health: &argo.AppHealth{Status: "Healthy"}})
+		tree.Nodes = append(
+			tree.Nodes,
+			api.Node{ObjectRef: ref, ParentRefs: parents, Health: &argo.AppHealth{Status: "Healthy"}},
+		)
 		return ref
 	}
 	for i := range n {

@@ -5,8 +5,11 @@ package web
 
 import (
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
+	"runtime/debug"
+	"time"
 
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
@@ -108,12 +111,12 @@ func serve(svc *service.Service, h handler, w http.ResponseWriter, r *http.Reque
 		err = nil
 	}
 	x := &request{
-		Caller: svc.As(user), Known: known, Base: svc.Access.ReturnURL(""),
-		Here: place{r.URL.EscapedPath()[1:], r.URL.Query()}, w: w, r: r, ctx: r.Context(),
+		Caller: svc.As(user), Base: svc.Access.ReturnURL(""),
+		Here: place{r.URL.EscapedPath()[1:], r.URL.Query()}, w: w, r: r, ctx: r.Context(), known: known,
 	}
 	var p *page
-	if r.Body = http.MaxBytesReader(w, r.Body, maxForm); err == nil && r.ParseForm() != nil {
-		err = invalid("the request is malformed, or larger than %d MiB", maxForm>>20)
+	if err == nil {
+		err = readForm(w, r)
 	}
 	if err == nil {
 		p, err = h(x)
@@ -126,16 +129,39 @@ func serve(svc *service.Service, h handler, w http.ResponseWriter, r *http.Reque
 	}
 }
 
+func readForm(w http.ResponseWriter, r *http.Request) error {
+	connection := http.NewResponseController(w)
+	_ = connection.SetReadDeadline(time.Now().Add(time.Minute)) // a handler called in process has no connection
+	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+	err := r.ParseForm()
+	_ = connection.SetReadDeadline(time.Time{})
+	if err != nil {
+		return invalid("the request is malformed, or larger than %d MiB", maxForm>>20)
+	}
+	return nil
+}
+
+// guarded turns a panic into an error. The server does so only for a handler's own goroutine, and the controller
+// lives in the same process.
+func guarded(run func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.Error("a page has failed", "error", cause, "stack", string(debug.Stack()))
+			err = errors.New("that has failed; the server's log says why")
+		}
+	}()
+	return run()
+}
+
 // A problem is the page of an error.
 type problem struct{ Title, Message, Advice string }
 
 func (x *request) failure(err *api.Error) *page {
 	view := problem{Title: "That did not work", Message: err.Message}
-	anonymous := x.Caller.User.Kind == access.Anonymous && x.Known && x.r.Method == http.MethodGet
 	switch {
-	case err.Code == api.Unauthenticated, err.Code == api.PermissionDenied && anonymous:
+	case err.Code == api.Unauthenticated, err.Code == api.PermissionDenied && x.Anonymous() && !x.posted():
 		back := x.Base
-		if x.r.Method == http.MethodGet {
+		if !x.posted() {
 			back += x.Here.With()
 		}
 		return x.redirect(place{loginPath[1:], url.Values{"return_url": {back}}}.With())

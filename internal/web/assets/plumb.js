@@ -1,5 +1,5 @@
-// Links and forms work without this script. It fetches what they lead to and morphs it into the page, so that scroll
-// position, focus and open panels stay. It also follows live changes and logs, and handles the keyboard.
+// This script fetches what links and forms lead to, and morphs it into the page, so that scroll position, focus and
+// open panels stay. It also follows live changes and logs, and handles the keyboard.
 "use strict";
 
 const $ = (selector, root = document) => root.querySelector(selector);
@@ -162,7 +162,8 @@ function switchTheme() {
   const root = document.documentElement;
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = dark ? "light" : "dark";
-  document.cookie = `plumb.theme=${root.dataset.theme}; path=${new URL(document.baseURI).pathname}; max-age=31536000; samesite=lax`;
+  const path = new URL(document.baseURI).pathname;
+  document.cookie = `plumb.theme=${root.dataset.theme}; path=${path}; max-age=31536000; samesite=lax`;
 }
 
 // Live updates
@@ -291,7 +292,8 @@ document.addEventListener("keydown", (event) => {
   if (key === "j" || key === "k") {
     const stops = $$("[data-stop]");
     const here = target.closest("tr, .card") ?? target;
-    stops[Math.max(0, stops.findIndex((stop) => here !== document.body && here.id !== "main" && here.contains(stop)) + (key === "j" ? 1 : -1))]?.focus();
+    const at = stops.findIndex((stop) => (stop.closest("tr, .card") ?? stop) === here);
+    stops[Math.max(0, at + (key === "j" ? 1 : -1))]?.focus();
   } else if (chosen) {
     event.preventDefault();
     chosen.matches("input[type=search]") ? chosen.focus() : chosen.click();
