@@ -8,6 +8,8 @@ build:
 
 test: sandbox
 	go test -timeout 20m ./...
+	@for browser in $(CHROMIUM) chromium chromium-browser google-chrome; do command -v $$browser >/dev/null && exit; done; \
+		echo "The browser tests were skipped: there is no chromium on PATH, and none in CHROMIUM."
 
 lint:
 	for module in $(MODULES); do (cd $$module && golangci-lint run --allow-serial-runners ./...) || exit; done
