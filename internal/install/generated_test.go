@@ -34,6 +34,9 @@ func TestGeneratedFiles(t *testing.T) {
 		// Deleting the namespace would delete the installation, and `plumb install` must not take these for its own.
 		objects := slices.DeleteFunc(plan.Write, func(o manifest.Object) bool { return o.Kind() == "Namespace" })
 		find(t, objects, "Deployment").Delete("metadata", "annotations")
+		for _, o := range objects {
+			o.Delete("metadata", "labels", "plumb.dev/installation")
+		}
 		text, err := install.Encode(objects)
 		check(t, err)
 		generated(t, "kustomize/"+variant+"/plumb.yaml", "chart", text)

@@ -59,10 +59,10 @@ func find(t *testing.T, objects []manifest.Object, kind string) manifest.Object 
 }
 
 // apply installs, and returns the outcomes by "Kind name".
-func apply(t *testing.T, c *testenv.Cluster, o install.Options) map[string]string {
+func apply(t *testing.T, client *kube.Client, o install.Options) map[string]string {
 	t.Helper()
-	c.Client.Rediscover()
-	plan, err := install.NewPlan(t.Context(), c.Client, o)
+	client.Rediscover()
+	plan, err := install.NewPlan(t.Context(), client, o)
 	check(t, err)
 	outcomes := map[string]string{}
 	check(t, plan.Apply(t.Context(), func(key manifest.Key, outcome string) { outcomes[key.Kind+" "+key.Name] = outcome }))
@@ -98,13 +98,18 @@ func TestAddsOnlyTheCRDsThatAreAbsent(t *testing.T) {
 	}
 	theirs := crd("applications")
 
-	wantOutcomes(t, apply(t, c, options(t, "argocd")), "created", "Namespace argocd", "AppProject default",
+	o := options(t, "argocd", "{replicas: 2, image: mine, podLabels: {a: b, c: d, e: f}, args: []}")
+	wantOutcomes(t, apply(t, c.Client, o), "created", "Namespace argocd", "AppProject default",
 		"CustomResourceDefinition appprojects.argoproj.io", "CustomResourceDefinition applicationsets.argoproj.io",
 		"ConfigMap argocd-cm", "ClusterRoleBinding plumb-argocd", "Deployment plumb", "Service plumb")
-	for object, outcome := range apply(t, c, options(t, "argocd")) {
+	for object, outcome := range apply(t, c.Client, o) {
 		if outcome != "unchanged" {
 			t.Errorf("the second time, %s was %s", object, outcome)
 		}
+	}
+	if got, want := c.Get(t, "apps/v1", "Deployment", "argocd", "plumb").Annotation("plumb.dev/values"),
+		`{"args":[],"image":"mine","podLabels":{"a":"b","c":"d","e":"f"},"replicas":2}`; got != want {
+		t.Errorf("the values are kept as %s", got)
 	}
 	if !reflect.DeepEqual(crd("applications"), theirs) {
 		t.Error("the CRD that was there has changed")
@@ -127,7 +132,7 @@ kind: Secret
 metadata: {name: this-cluster, labels: {argocd.argoproj.io/secret-type: cluster}}
 stringData: {server: "https://kubernetes.default.svc", namespaces: shop}`)
 
-	wantOutcomes(t, apply(t, c, options(t, namespace, "confineTo: ["+namespace+"]")), "",
+	wantOutcomes(t, apply(t, c.Client, options(t, namespace, "confineTo: ["+namespace+"]")), "",
 		"Secret plumb-local-cluster", "AppProject default", "Namespace "+namespace)
 	for _, o := range theirs {
 		if !reflect.DeepEqual(c.Get(t, o.APIVersion(), o.Kind(), namespace, o.Name()), o) {
@@ -141,23 +146,43 @@ func TestUpgradesKeepValuesAndDropRights(t *testing.T) {
 	c := testenv.Shared(t)
 	namespace, shop, billing := c.Namespace(t), c.Namespace(t), c.Namespace(t)
 	grant := "plumb-" + namespace
-	apply(t, c, options(t, namespace, "{replicas: 2, image: 'registry.example:5000/plumb', resources: {limits: {cpu: null}}}"))
-	c.Apply(t, namespace, `{apiVersion: v1, kind: Secret, metadata: {name: copy, labels: {plumb.dev/installation: `+namespace+`}}}`)
+	apply(t, c.Client, options(t, namespace, "{replicas: 2, image: 'registry.example:5000/plumb', resources: {limits: {cpu: null}}}"))
+	const copied = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, labels: {plumb.dev/installation: %s}}}"
+	c.Apply(t, namespace, fmt.Sprintf(copied, "copy", namespace))
+	c.Apply(t, shop, fmt.Sprintf(copied, "plumb-dashboard", namespace))
 
-	outcomes := apply(t, c, options(t, namespace, fmt.Sprintf("{replicas: 1, confineTo: [%s, %s]}", shop, billing)))
+	outcomes := apply(t, c.Client, options(t, namespace, fmt.Sprintf("{replicas: 1, confineTo: [%s, %s]}", shop, billing)))
 	wantOutcomes(t, outcomes, "removed", "ClusterRoleBinding "+grant, "ClusterRole "+grant, "PodDisruptionBudget plumb")
-	wantOutcomes(t, outcomes, "", "Secret copy")
-	apply(t, c, options(t, namespace, "confineTo: ["+shop+"]"))
+	wantOutcomes(t, outcomes, "", "ConfigMap copy", "ConfigMap plumb-dashboard")
+	apply(t, c.Client, options(t, namespace, "confineTo: ["+shop+"]"))
 	if c.Get(t, rbac, "RoleBinding", billing, grant) != nil || c.Get(t, rbac, "RoleBinding", shop, grant) == nil {
 		t.Error("the rights have not followed confineTo")
 	}
 
-	wantOutcomes(t, apply(t, c, install.Options{Namespace: namespace, Version: "v1.2.3"}), "", "ClusterRoleBinding "+grant)
+	wantOutcomes(t, apply(t, c.Client, install.Options{Namespace: namespace, Version: "v1.2.3"}), "", "ClusterRoleBinding "+grant)
 	container := c.Get(t, "apps/v1", "Deployment", namespace, "plumb").Maps("spec", "template", "spec", "containers")[0]
 	if container.String("image") != "registry.example:5000/plumb:v1.2.3" || container.Get("resources", "limits", "cpu") != nil {
 		t.Errorf("after an upgrade, the container is %v", container)
 	}
-	wantOutcomes(t, apply(t, c, options(t, namespace, "confineTo: []")), "removed", "Secret plumb-local-cluster")
+	wantOutcomes(t, apply(t, c.Client, options(t, namespace, "shadow: true")), "unchanged", "Secret plumb-local-cluster")
+	wantOutcomes(t, apply(t, c.Client, options(t, namespace, "confineTo: []")), "removed", "Secret plumb-local-cluster")
+}
+
+func TestANamespacesOwnerCanInstall(t *testing.T) {
+	t.Parallel()
+	c := testenv.Shared(t)
+	namespace := c.Namespace(t)
+	c.Apply(t, namespace, `
+{apiVersion: `+rbac+`, kind: RoleBinding, metadata: {name: owner}, roleRef: {kind: ClusterRole, name: cluster-admin},
+  subjects: [{kind: ServiceAccount, name: owner}]}`)
+	owner, err := kube.NewClient(c.ServiceAccountConfig(t, namespace, "owner"))
+	check(t, err)
+	testenv.Eventually(t, func() error { // the binding takes a moment to count
+		_, err := owner.List(t.Context(), kube.Selection{Resource: kube.Secrets, Namespace: namespace})
+		return err
+	})
+	wantOutcomes(t, apply(t, owner, options(t, namespace, "confineTo: ["+namespace+"]")), "created",
+		"Deployment plumb", "Secret plumb-local-cluster", "AppProject default")
 }
 
 func TestRefusals(t *testing.T) {
@@ -231,7 +256,7 @@ func TestThePluginPageGivesValidValues(t *testing.T) {
 	check(t, err)
 	c := testenv.Shared(t)
 	namespace := restricted(t, c)
-	apply(t, c, options(t, namespace, string(regexp.MustCompile("(?s)```yaml\n(initContainers:.*?)```").FindSubmatch(page)[1])))
+	apply(t, c.Client, options(t, namespace, string(regexp.MustCompile("(?s)```yaml\n(initContainers:.*?)```").FindSubmatch(page)[1])))
 	if pod := awaitPod(t, c, namespace); len(pod.List("spec", "initContainers")) != 2 {
 		t.Errorf("the Pod is %v", pod)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -15,7 +16,10 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-const rbacVersion = "rbac.authorization.k8s.io/v1"
+const (
+	rbacGroup   = "rbac.authorization.k8s.io"
+	rbacVersion = rbacGroup + "/v1"
+)
 
 var (
 	deployments = kube.BuiltIn("apps/v1", "Deployment", "deployments", true)
@@ -67,6 +71,10 @@ func NewPlan(ctx context.Context, client *kube.Client, o Options) (*Plan, error)
 		if err != nil {
 			return nil, fmt.Errorf("merging the values: %w", err)
 		}
+	}
+	// The same values must give the same annotation.
+	if err := (*jsontext.Value)(&values).Format(jsontext.ReorderRawObjects(true)); err != nil {
+		return nil, fmt.Errorf("reading the annotation %s: %w", valuesAnnotation, err)
 	}
 	if p.Write, err = renderChart(ctx, client, o, values); err != nil {
 		return nil, err
@@ -146,7 +154,7 @@ func (p *Plan) findLeftovers(ctx context.Context) error {
 		}
 		for _, o := range found {
 			o["apiVersion"], o["kind"] = resource.APIVersion(), resource.Kind
-			if _, wanted := p.versions[o.Key()]; !wanted && chartNames(o.Name(), p.namespace) {
+			if _, wanted := p.versions[o.Key()]; !wanted && p.couldRender(o.Key()) {
 				p.Remove = append(p.Remove, o)
 			}
 		}
@@ -154,7 +162,8 @@ func (p *Plan) findLeftovers(ctx context.Context) error {
 	return nil
 }
 
-// chartNames reports whether the chart gives a name. A user's copy of an object has the label too, but another name.
-func chartNames(object, namespace string) bool {
-	return slices.Contains([]string{name, name + "-" + namespace, name + "-local-cluster", name + "-dashboard"}, object)
+// couldRender reports whether some values give an object. A copy of one has the label too, but another name or place.
+func (p *Plan) couldRender(key manifest.Key) bool {
+	return key.Group == rbacGroup && key.Name == name+"-"+p.namespace ||
+		key.Namespace == p.namespace && slices.Contains([]string{name, name + "-local-cluster", name + "-dashboard"}, key.Name)
 }

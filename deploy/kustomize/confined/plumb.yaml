@@ -4,7 +4,6 @@ kind: ServiceAccount
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 ---
@@ -13,7 +12,6 @@ kind: Role
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 rules:
@@ -85,7 +83,6 @@ kind: Role
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb-argocd
   namespace: argocd
 rules:
@@ -101,7 +98,6 @@ kind: RoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 roleRef:
@@ -118,7 +114,6 @@ kind: RoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb-argocd
   namespace: argocd
 roleRef:
@@ -136,7 +131,6 @@ metadata:
   labels:
     app.kubernetes.io/name: plumb
     argocd.argoproj.io/secret-type: cluster
-    plumb.dev/installation: argocd
   name: plumb-local-cluster
   namespace: argocd
 stringData:
@@ -149,7 +143,6 @@ kind: Service
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 spec:
@@ -168,7 +161,6 @@ kind: Service
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb-metrics
   namespace: argocd
 spec:
@@ -185,7 +177,6 @@ kind: Deployment
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 spec:

@@ -4,7 +4,6 @@ kind: ServiceAccount
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 ---
@@ -13,7 +12,6 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb-argocd
 rules:
 - apiGroups:
@@ -28,7 +26,6 @@ kind: Role
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 rules:
@@ -100,7 +97,6 @@ kind: ClusterRoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb-argocd
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -116,7 +112,6 @@ kind: RoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 roleRef:
@@ -133,7 +128,6 @@ kind: Service
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 spec:
@@ -152,7 +146,6 @@ kind: Service
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb-metrics
   namespace: argocd
 spec:
@@ -169,7 +162,6 @@ kind: Deployment
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 spec:
@@ -275,7 +267,6 @@ kind: PodDisruptionBudget
 metadata:
   labels:
     app.kubernetes.io/name: plumb
-    plumb.dev/installation: argocd
   name: plumb
   namespace: argocd
 spec:
