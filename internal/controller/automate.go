@@ -34,13 +34,7 @@ func (p *pass) automate() *argo.Operation {
 	if len(drifted) == 0 && !p.scope.NamespaceMetadataChanged() {
 		return nil
 	}
-	last := p.status.OperationState
-	// What differs after the sources were synced, or seen Synced, is drift. It runs no hook and makes no history.
-	isDrift := p.attempted(last) || p.settled != nil && argo.Equal(*p.settled, p.desired.Deployed) &&
-		note(last, extraNote) == p.desired.Extra && !p.scope.NamespaceMetadataChanged()
-	// Nor is it the doing of a commit elsewhere in the repository, though without selfHeal only that repairs it.
-	isDrift = isDrift || p.app.Spec.AutoSync().SelfHeal && p.delivered == p.desired.Result &&
-		note(last, extraNote) == p.desired.Extra && !p.scope.NamespaceMetadataChanged()
+	isDrift := p.isDrift()
 	if isDrift && !p.app.Spec.AutoSync().SelfHeal {
 		return nil
 	}
@@ -49,6 +43,18 @@ func (p *pass) automate() *argo.Operation {
 		return p.heal(operation, drifted)
 	}
 	return operation
+}
+
+// isDrift reports whether what differs has come to differ after the sources were synced, or seen Synced. Repairing
+// that runs no hook and makes no history.
+func (p *pass) isDrift() bool {
+	last := p.status.OperationState
+	if note(last, extraNote) != p.desired.Extra || p.scope.NamespaceMetadataChanged() {
+		return false
+	}
+	// A commit elsewhere in the repository changes nothing about that, though without selfHeal only it brings a repair.
+	return p.attempted(last) || p.settled != nil && argo.Equal(*p.settled, p.desired.Deployed) ||
+		p.app.Spec.AutoSync().SelfHeal && p.delivered == p.desired.Result
 }
 
 // noteSettled remembers the sources of an Application that is Synced, and forgets them once other objects are wanted.

@@ -96,11 +96,12 @@ func (p *pass) finalize(ctx context.Context) {
 		p.deletionFailed(p.fault)
 	default:
 		waiting, err := steps[0].do(ctx, p.scope.Runner(false), p.teardown())
-		if err != nil {
+		switch {
+		case err != nil:
 			p.deletionFailed(err)
-		} else if waiting != "" {
+		case waiting != "":
 			p.conditions.Add(argo.DeletionWarning, errors.New(waiting))
-		} else {
+		default:
 			p.dropFinalizers(steps[:1])
 			p.wake(work{live: true})
 		}

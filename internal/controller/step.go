@@ -47,8 +47,8 @@ func (p *pass) step(ctx context.Context) {
 		state.SyncResult = &argo.SyncResult{Deployed: desired.Deployed, ManagedNamespaceMetadata: p.scope.NamespaceMetadata()}
 		p.results = nil
 	}
-	if p.settled != nil && !state.Operation.Sync.DryRun && !argo.Equal(*p.settled, desired.Deployed) {
-		p.settled = nil
+	if sync := state.Operation.Sync; !sync.DryRun && sync.AutoHealAttemptsCount == 0 && desired.Result != p.delivered {
+		p.settled, p.delivered = nil, nil
 	}
 	request, err := p.request(ctx, state, desired, underWay)
 	if err != nil {
