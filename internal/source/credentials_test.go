@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/oauth2"
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/source/gitwire"
@@ -295,4 +297,21 @@ func TestSettingsThatAreNotHonoured(t *testing.T) {
 		t.Errorf("the warnings are %q", got)
 	}
 	wantFailure(t, s, Ref{URL: url + "/a"}, nil, "insecure must be true or false")
+}
+
+func TestAnExpiredTokenIsNotUsedAgain(t *testing.T) {
+	t.Parallel()
+	r := &remote{store: newStore(t, Options{})}
+	get := func(owner, issued string, life time.Duration) string {
+		token, err := r.token(t.Context(), tokenKey{owner: owner}, "it", func(context.Context) (*oauth2.Token, error) {
+			return &oauth2.Token{AccessToken: issued, Expiry: time.Now().Add(life)}, nil
+		})
+		check(t, err)
+		return token
+	}
+	get("idle", "expired", -time.Hour)
+	get("busy", "other", time.Hour) // which clears out the first
+	if got := get("idle", "new", time.Hour); got != "new" {
+		t.Errorf("got the token %q", got)
+	}
 }

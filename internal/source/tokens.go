@@ -66,7 +66,7 @@ func (r *remote) token(
 		return token.AccessToken, nil
 	}
 	token, err := t.issuing.latest(ctx, key, time.Now(), func(previous *oauth2.Token) (*oauth2.Token, error) {
-		if previous != nil && previous != token {
+		if previous != token && previous.Valid() {
 			return previous, nil // issued while this caller waited
 		}
 		ctx, cancel := context.WithTimeout(r.store.ctx, lookupTime)
@@ -117,19 +117,24 @@ func (t *tokens) revoke(l login) {
 	}
 }
 
-func (r *remote) gitHubToken(ctx context.Context) (*oauth2.Token, error) {
-	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(r.appKey))
+// GitHubAppProof returns the JWT with which a GitHub App asks for the token of an installation.
+func GitHubAppProof(appID, privateKey string) (string, error) {
+	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(privateKey))
 	if err != nil {
-		return nil, errors.New("githubAppPrivateKey is not an RSA key in PEM")
+		return "", errors.New("not an RSA key in PEM")
 	}
 	// GitHub accepts ten minutes at most, and advises a minute's allowance for clocks.
-	proof, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
-		Issuer:    r.appID,
+	return jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
+		Issuer:    strings.TrimSpace(appID),
 		IssuedAt:  jwt.NewNumericDate(time.Now().Add(-time.Minute)),
 		ExpiresAt: jwt.NewNumericDate(time.Now().Add(5 * time.Minute)),
 	}).SignedString(key)
+}
+
+func (r *remote) gitHubToken(ctx context.Context) (*oauth2.Token, error) {
+	proof, err := GitHubAppProof(r.appID, r.appKey)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("githubAppPrivateKey: %w", err)
 	}
 	var answer struct {
 		ID      int64     `json:"id"`

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/golang-jwt/jwt/v5"
 	"github.com/google/go-github/v93/github"
+
+	"github.com/plumbcd/plumb/internal/source"
 )
 
 type gitHub struct {
@@ -27,15 +27,9 @@ func newGitHub(h host) (gitHub, error) {
 
 // logInAsApp trades a GitHub App's key for a token of its installation, which the transport then sends.
 func logInAsApp(ctx context.Context, h host, transport *Transport, app map[string]string) error {
-	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(app["githubAppPrivateKey"]))
+	proof, err := source.GitHubAppProof(app["githubAppID"], app["githubAppPrivateKey"])
 	if err != nil {
-		return fmt.Errorf("the Secret %s has no RSA key in githubAppPrivateKey", h.AppSecretName)
-	}
-	now := time.Now().Unix()
-	claims := jwt.MapClaims{"iss": strings.TrimSpace(app["githubAppID"]), "iat": now - 60, "exp": now + 300}
-	proof, err := jwt.NewWithClaims(jwt.SigningMethodRS256, claims).SignedString(key)
-	if err != nil {
-		return err
+		return fmt.Errorf("githubAppPrivateKey of the Secret %s: %w", h.AppSecretName, err)
 	}
 	transport.Authorization = "Bearer " + proof
 	g, err := newGitHub(h)

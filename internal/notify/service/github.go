@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
@@ -61,15 +60,9 @@ func (g *github) logIn(ctx context.Context) (string, error) {
 	if now.Before(g.renewAt) {
 		return g.token, nil
 	}
-	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(g.PrivateKey))
+	proof, err := source.GitHubAppProof(g.AppID, g.PrivateKey)
 	if err != nil {
-		return "", errors.New("the service's privateKey is no RSA key in PEM")
-	}
-	proof, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.MapClaims{
-		"iss": g.AppID, "iat": now.Add(-time.Minute).Unix(), "exp": now.Add(5 * time.Minute).Unix(),
-	}).SignedString(key)
-	if err != nil {
-		return "", err
+		return "", fmt.Errorf("the service's privateKey: %w", err)
 	}
 	body, err := g.client.call(ctx, http.MethodPost, g.api()+"/app/installations/"+g.InstallationID+"/access_tokens",
 		"Bearer "+proof, nil)
