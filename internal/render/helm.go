@@ -27,6 +27,9 @@ func (p *part) helm() ([]manifest.Packed, error) {
 		Release: cmp.Or(options.ReleaseName, p.req.App), Namespace: cmp.Or(options.Namespace, p.req.Namespace),
 		SkipCRDs: options.SkipCrds, SkipTests: options.SkipTests, SkipSchema: options.SkipSchemaValidation,
 	}
+	if err := p.checkRefUses(options); err != nil {
+		return nil, err
+	}
 	var faults []error
 	job.Values, faults = p.valueFiles(options)
 	for _, extra := range p.req.Values {
@@ -57,6 +60,37 @@ func (p *part) helm() ([]manifest.Packed, error) {
 		Helm: job, KubeVersion: options.KubeVersion, APIVersions: options.APIVersions,
 		PassCredentials: options.PassCredentials,
 	})
+}
+
+// unknownRef returns what a path starts with, if that has the form of a ref and no source has it.
+func (p *part) unknownRef(name string) string {
+	first, _, _ := strings.Cut(name, "/")
+	ref, marked := strings.CutPrefix(first, "$")
+	if !marked || !refName().MatchString(ref) || strings.HasPrefix(ref, variablePrefix) ||
+		slices.ContainsFunc(p.req.Inputs, func(in Input) bool { return in.Source.Ref == ref }) {
+		return ""
+	}
+	return ref
+}
+
+// checkRefUses refuses a misspelt ref. As a variable it would give nothing, so $typo/values.yaml would be the chart's
+// own file, and the defaults would be deployed. A lone source from git has no use for refs, and keeps that reading.
+func (p *part) checkRefUses(options *argo.Helm) error {
+	names := slices.Clone(options.ValueFiles)
+	for _, parameter := range options.FileParameters {
+		names = append(names, parameter.Path)
+	}
+	var faults []error
+	for _, name := range names {
+		if ref := p.unknownRef(name); ref != "" && (len(p.req.Inputs) > 1 || p.Chart != "") {
+			faults = append(faults, noSuchRef(name, ref))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func noSuchRef(name, ref string) error {
+	return fmt.Errorf("%s: %w, since no source has ref: %s", name, fs.ErrNotExist, ref)
 }
 
 // valueFiles reads each file once. One that is named outright keeps that place, even if a pattern matches it too.
@@ -98,9 +132,8 @@ func (p *part) valueFile(name string) (tool.File, error) {
 	url := p.expand(name)
 	if !isURL(url) {
 		file, err := p.readNamed(name)
-		if ref, _, _ := strings.Cut(name, "/"); errors.Is(err, fs.ErrNotExist) && p.expand(ref) == "" && ref != "" &&
-			!slices.ContainsFunc(p.req.Inputs, func(in Input) bool { return "$"+in.Source.Ref == ref }) {
-			err = fmt.Errorf("%s: %w, since no source has ref: %s", name, fs.ErrNotExist, ref[1:])
+		if ref := p.unknownRef(name); ref != "" && errors.Is(err, fs.ErrNotExist) {
+			err = noSuchRef(name, ref)
 		}
 		return file, err
 	}

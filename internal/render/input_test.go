@@ -98,3 +98,17 @@ func TestSettingsFrom(t *testing.T) {
 		t.Errorf("got %+v and %q", got, ignored)
 	}
 }
+
+func TestAMisspeltRefDoesNotGiveTheDefaults(t *testing.T) {
+	chart := chartOf("{{ .Values.v }}").with(files{"values.yaml": "v: default"})
+	for _, helm := range []string{
+		"valueFiles: [$valeus/values.yaml]", "valueFiles: [$valeus/*.yaml]",
+		"valueFiles: [$valeus/prod.yaml], ignoreMissingValueFiles: true",
+		"fileParameters: [{name: v, path: $valeus/values.yaml}]",
+	} {
+		req := request(t, chart, "helm: {"+helm+"}")
+		req.Inputs = append(req.Inputs, Input{argo.Source{Ref: "values"}, files{"values.yaml": "v: prod"}.snapshot()})
+		_, err := shared.Render(t.Context(), req)
+		wantError(t, err, "no source has ref: valeus")
+	}
+}
