@@ -54,6 +54,7 @@ func (sc *Scope) Current(ctx context.Context, desired *Desired) bool {
 func (sc *Scope) Render(ctx context.Context, in *Inputs, hard bool) (*Desired, error) {
 	request := in.request
 	if request.Hard = hard; hard {
+		sc.allowRemotes(&request, in.asked, true)
 		sc.Writer.Applier.Forget()
 		sc.session.recent, sc.session.verdicts = nil, nil
 	}

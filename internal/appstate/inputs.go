@@ -34,6 +34,7 @@ type Inputs struct {
 	request render.Request
 	api     *kube.API
 	reads   []manifest.Key // the ConfigMaps and Secrets that hold values
+	asked   time.Time      // no listing of a repository is older
 }
 
 // Wanted returns an Application's sources, with no revisions yet.
@@ -48,7 +49,7 @@ func (sc *Scope) Resolve(ctx context.Context, want argo.Deployed, notBefore time
 	if err := sc.checkSources(sources); err != nil {
 		return nil, SpecError{err}
 	}
-	in := &Inputs{request: render.Request{
+	in := &Inputs{asked: notBefore, request: render.Request{
 		App: sc.App.Meta.Name, Instance: sc.Instance, Namespace: sc.App.Spec.Destination.Namespace,
 		Project: sc.Rules.Name, Settings: sc.Settings.Render, Inputs: make([]render.Input, len(sources)),
 	}}
@@ -72,7 +73,7 @@ func (sc *Scope) Resolve(ctx context.Context, want argo.Deployed, notBefore time
 	}
 	in.Deployed = argo.NewDeployed(sources, revisions, len(want.Sources) > 0)
 	in.request.KubeVersion, in.request.APIVersions = in.api.Version, in.api.APIVersions
-	sc.allowRemotes(&in.request, notBefore)
+	sc.allowRemotes(&in.request, notBefore, false)
 	return in, sc.addExtras(ctx, in)
 }
 

@@ -10,8 +10,9 @@ import (
 	"github.com/plumbcd/plumb/internal/source"
 )
 
-// allowRemotes lets a render get chart dependencies, remote bases and value files.
-func (sc *Scope) allowRemotes(request *render.Request, notBefore time.Time) {
+// allowRemotes lets a render get chart dependencies, remote bases and value files. With hard, charts are
+// downloaded again.
+func (sc *Scope) allowRemotes(request *render.Request, notBefore time.Time, hard bool) {
 	sources := sc.session.loader.Sources
 	request.Download = func(ctx context.Context, url string) ([]byte, error) {
 		return sources.ValueFile(ctx, url, notBefore)
@@ -24,6 +25,9 @@ func (sc *Scope) allowRemotes(request *render.Request, notBefore time.Time) {
 		ref.Anonymous = sc.Rules.PermitsSource(ref.URL) != nil
 		if err := sc.Rules.Verifiable(argo.Source{RepoURL: ref.URL, Chart: ref.Chart}); err != nil {
 			return snapshot, err
+		}
+		if hard {
+			sources.Forget(ref)
 		}
 		return sources.Resolve(ctx, ref, notBefore)
 	}
