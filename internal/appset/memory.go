@@ -1,11 +1,13 @@
 package appset
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -60,6 +62,10 @@ func (c *Controller) Generate(ctx context.Context, set *argo.ApplicationSet) ([]
 	return result.Apps, err
 }
 
+// noProject is a name that no project can have. A set whose project is a template gets no project's own credentials,
+// not even those of default.
+const noProject = "(none)"
+
 func (c *Controller) inputs(set *argo.ApplicationSet, in *argo.Installation) generate.Inputs {
 	began := time.Now()
 	tree := func(ctx context.Context, ref source.Ref) (source.Tree, error) {
@@ -75,6 +81,7 @@ func (c *Controller) inputs(set *argo.ApplicationSet, in *argo.Installation) gen
 				return nil, err
 			}
 		}
+		ref.Project = cmp.Or(ref.Project, noProject)
 		snapshot, err := c.sources.Resolve(ctx, ref, began)
 		return snapshot.Tree, err
 	}
@@ -117,11 +124,11 @@ func (p *pass) generation(ctx context.Context) *generation {
 func (g *generation) outdatedBy(next *generation) bool {
 	was, now := g.settings, next.settings
 	switch {
-	case g.spec != next.spec, g.err != nil && (was != now || g.project != next.project):
+	case g.spec != next.spec, g.err != nil && g.mendedBy(next):
 		return true
 	case was == now:
 		return false
-	case !maps.Equal(was.ConfigMaps[argo.ParamsConfigMap].Data, now.ConfigMaps[argo.ParamsConfigMap].Data):
+	case !maps.Equal(was.generatorParams(), now.generatorParams()):
 		return true
 	}
 	return g.ReadClusters && !slices.EqualFunc(was.clusters.All(), now.clusters.All(),
@@ -129,4 +136,42 @@ func (g *generation) outdatedBy(next *generation) bool {
 			return a.Secret == b.Secret && a.Name == b.Name && a.Server == b.Server && a.Project == b.Project &&
 				maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
 		})
+}
+
+// mendedBy reports whether something that a failed generation has read is different for next.
+func (g *generation) mendedBy(next *generation) bool {
+	was, now := g.settings, next.settings
+	secrets, configMaps := slices.Clone(g.Secrets), slices.Clone(g.ConfigMaps)
+	if len(g.Refs) > 0 {
+		if g.project != next.project {
+			return true
+		}
+		secrets = slices.Concat(secrets, was.repositorySecrets(), now.repositorySecrets())
+		configMaps = append(configMaps, argo.SettingsConfigMap, argo.KnownHostsConfigMap, argo.TLSCertsConfigMap)
+	}
+	return anyDiffers(secrets, was.Secrets, now.Secrets) || anyDiffers(configMaps, was.ConfigMaps, now.ConfigMaps)
+}
+
+func anyDiffers(names []string, was, now map[string]argo.Config) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		return !maps.Equal(was[name].Data, now[name].Data) || !maps.Equal(was[name].Labels, now[name].Labels)
+	})
+}
+
+func (s *settings) repositorySecrets() (names []string) {
+	for name, secret := range s.Secrets {
+		if kind := secret.Labels[argo.SecretTypeLabel]; kind == "repository" || kind == "repo-creds" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// generatorParams returns the keys of argocd-cmd-params-cm that can bear on a set.
+func (s *settings) generatorParams() map[string]string {
+	params := maps.Clone(s.ConfigMaps[argo.ParamsConfigMap].Data)
+	maps.DeleteFunc(params, func(key, _ string) bool {
+		return !strings.HasPrefix(key, "application") && !strings.HasPrefix(key, "reposerver.")
+	})
+	return params
 }

@@ -54,7 +54,7 @@ func (r *run) clusterParams(c *destination.Cluster) params {
 
 func (r *run) decisions(ctx context.Context, g *argo.DecisionGenerator) ([]params, error) {
 	r.result.ReadClusters = true
-	config := r.Installation.ConfigMaps[g.ConfigMapRef].Data
+	config := r.configMap(g.ConfigMapRef).Data
 	objects, err := r.deciders(ctx, g, config)
 	if err != nil {
 		return nil, err

@@ -47,6 +47,8 @@ type Result struct {
 	PullRequests []*argo.PullRequestGenerator
 	// ReadClusters says whether the registered clusters matter.
 	ReadClusters bool
+	// Secrets and ConfigMaps name those of the control namespace that generators looked for.
+	Secrets, ConfigMaps []string
 	// Interval is how often the set should be generated again, and 0 for never.
 	Interval time.Duration
 }
@@ -224,6 +226,16 @@ func selected(all []params, selector argo.Selector) ([]params, error) {
 		matches, _ := selector.Matches(flatten(p))
 		return !matches
 	}), nil
+}
+
+func (r *run) secret(name string) argo.Config {
+	r.result.Secrets = append(r.result.Secrets, name)
+	return r.Installation.Secrets[name]
+}
+
+func (r *run) configMap(name string) argo.Config {
+	r.result.ConfigMaps = append(r.result.ConfigMaps, name)
+	return r.Installation.ConfigMaps[name]
 }
 
 // setting returns one of the ApplicationSet controller's keys in argocd-cmd-params-cm.

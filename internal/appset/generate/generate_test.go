@@ -390,3 +390,20 @@ func BenchmarkGenerate(b *testing.B) {
 		})
 	}
 }
+
+// An endless tree has the same folders in each of its folders.
+type endless struct {
+	source.Tree
+	folders []source.Entry
+}
+
+func (e endless) ReadDir(string) ([]source.Entry, error) { return e.folders, nil }
+
+func TestAnEndlessTreeIsRefused(t *testing.T) {
+	tree := endless{folders: slices.Repeat([]source.Entry{{Name: "d", Dir: true}}, 50_000)}
+	inputs := Inputs{Tree: func(context.Context, source.Ref) (source.Tree, error) { return tree, nil }}
+	got := texts(t, inputs, "{git: {repoURL: r, files: [{path: '*.json'}]}}", "x")
+	if !strings.Contains(got, "more than the limit") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -121,6 +121,9 @@ func (e *engine) pathParams(g *argo.GitGenerator, dir, file string) params {
 	return p
 }
 
+// maxEntries bounds one search. A small repository can name one folder many times over, at every level.
+const maxEntries = 2_000_000
+
 // find returns, sorted, the paths that a pattern includes and none excludes, and that are wanted.
 func find(
 	tree source.Tree, specs []argo.PathPattern, compile func(string) (pattern, error),
@@ -136,8 +139,12 @@ func find(
 	}
 	var found []string
 	var walk func(dir string) error
+	count := 0
 	walk = func(dir string) error {
 		entries, err := tree.ReadDir(dir)
+		if count += len(entries); count > maxEntries {
+			return fmt.Errorf("the paths reach more than the limit of %d files and folders", maxEntries)
+		}
 		for i := 0; i < len(entries) && err == nil; i++ {
 			e, name := entries[i], path.Join(dir, entries[i].Name)
 			matches := func(p pattern) bool { return p.matches(name) }

@@ -97,7 +97,7 @@ func (a access) Secret(ctx context.Context, ref argo.SecretRef) (string, error) 
 }
 
 func (a access) GitHubApp(name string) (map[string]string, error) {
-	secret := a.Installation.Secrets[name]
+	secret := a.secret(name)
 	if secret.Labels[argo.SecretTypeLabel] != "repo-creds" || secret.Data == nil {
 		return nil, fmt.Errorf("the control namespace has no repo-creds Secret %s", name)
 	}
@@ -122,10 +122,11 @@ func (a access) read(ctx context.Context, resource kube.Resource, name, key stri
 	isSecret := resource.Kind == kube.Secrets.Kind
 	missing := fmt.Errorf("there is no %s %s with the key %s", resource.Kind, name, key)
 	if !a.foreign() {
-		config := a.Installation.ConfigMaps[name]
+		find := a.configMap
 		if isSecret {
-			config = a.Installation.Secrets[name]
+			find = a.secret
 		}
+		config := find(name)
 		if value, ok := config.Data[key]; ok {
 			return value, config.Labels, nil
 		}

@@ -56,7 +56,7 @@ func (r *run) plugin(ctx context.Context, g *argo.PluginGenerator) ([]params, er
 }
 
 func (r *run) pluginClient(configMap string) (*http.Client, string, error) {
-	config := r.Installation.ConfigMaps[configMap].Data
+	config := r.configMap(configMap).Data
 	base, err := url.Parse(strings.TrimSpace(config["baseUrl"]))
 	if err != nil || base.Host == "" {
 		return nil, "", errors.New("it must exist and have a URL in baseUrl")
@@ -66,7 +66,7 @@ func (r *run) pluginClient(configMap string) (*http.Client, string, error) {
 	if !named {
 		secret, key = argo.MainSecret, reference
 	}
-	token, found := r.Installation.Secrets[secret].Data[key]
+	token, found := r.secret(secret).Data[key]
 	if !isReference || !found {
 		return nil, "", errors.New("token must be $key or $secret:key, and name a key that exists")
 	}
