@@ -48,7 +48,7 @@ func newInstall() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	f.cluster.add(flags)
-	flags.StringVarP(&f.namespace, "namespace", "n", "argocd", "the namespace of Plumb, its Applications and settings")
+	flags.StringVarP(&f.namespace, "namespace", "n", install.DefaultNamespace, "the namespace of Plumb and its settings")
 	flags.StringVar(&f.image, "image", "plumb", "the image; without a tag or digest, it gets this version's tag")
 	flags.Int64Var(&f.replicas, "replicas", 1, "how many Pods share the Applications")
 	flags.StringSliceVar(&f.confineTo, "confine-to", nil, "deploy only to these namespaces, with no rights on the cluster")

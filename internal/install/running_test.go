@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/testenv"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
@@ -234,6 +235,9 @@ func TestInstalledPlumbSyncs(t *testing.T) {
 			}
 			c.Apply(t, namespace, applicationSet(repo, shop))
 			awaitText(t, get("shop"), `"status":"Synced"`, `"status":"Healthy"`, `"phase":"Succeeded"`)
+			if web := c.Get(t, "apps/v1", "Deployment", shop, "web"); web.Annotation(argo.InstallationAnnotation) != namespace {
+				t.Errorf("another installation could take this for its own: %v", web["metadata"])
+			}
 			awaitText(t, get("shop/resource-tree"), `"kind":"Pod"`)
 			awaitText(t, get("shop/events"), "OperationCompleted")
 			if log := p.log(); strings.Contains(log, "forbidden") || strings.Contains(log, `"level":"ERROR"`) {

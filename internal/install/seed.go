@@ -11,7 +11,10 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-// Seed gives a new installation, which is one without any project, empty settings and a default project that permits
+// DefaultNamespace is the usual control namespace.
+const DefaultNamespace = "argocd"
+
+// Seed gives a new installation, which is one without any project, first settings and a default project that permits
 // everything. They are no part of the chart, where an upgrade could put them over what the owner has made of them.
 // It returns what it has made, and never changes what is there.
 func Seed(ctx context.Context, client *kube.Client, namespace string) (made []manifest.Key, _ error) {
@@ -19,8 +22,13 @@ func Seed(ctx context.Context, client *kube.Client, namespace string) (made []ma
 	if err != nil || len(projects) > 0 {
 		return nil, err
 	}
-	settings, project := newObject(kube.ConfigMaps, namespace, argo.SettingsConfigMap), newObject(argo.Projects, namespace, "default")
+	settings := newObject(kube.ConfigMaps, namespace, argo.SettingsConfigMap)
 	settings.Set("argocd", "metadata", "labels", argo.PartOfLabel)
+	// Two installations without an id would prune each other's objects, where their Applications share a name.
+	if namespace != DefaultNamespace {
+		settings.Set(namespace, "data", "installationID")
+	}
+	project := newObject(argo.Projects, namespace, "default")
 	project["spec"] = map[string]any{
 		"sourceRepos":              []any{"*"},
 		"destinations":             []any{map[string]any{"server": "*", "namespace": "*"}},
