@@ -336,3 +336,15 @@ func TestSetsInOtherNamespaces(t *testing.T) {
 	r.apply("generators: [{git: {repoURL: '" + r.repo.URL + "', revision: main, files: [{path: a.yaml}]}}]")
 	r.until(".*sourceNamespaces does not list.*", r.health)
 }
+
+func TestASetAdoptsNothingFromAnotherProject(t *testing.T) {
+	r := newRig(t)
+	r.cluster.Apply(r, r.namespace, `{apiVersion: `+version+`, kind: Application, metadata: {name: a},
+		spec: {project: other, destination: {name: in-cluster}, source: {repoURL: '`+r.repo.URL+`', path: theirs}}}`)
+	r.apply(list("a") + ", ignoreApplicationDifferences: [{jsonPointers: [/spec/project]}]")
+	r.until(".*is in another project.*", r.field("ApplicationSet", "set", "status", "conditions"))
+	r.until("theirs", r.field("Application", "a", "spec", "source", "path"))
+	r.until("<nil>", r.field("Application", "a", "metadata", "ownerReferences"))
+	r.patch("Application", "a", `{"spec": {"project": "default"}}`)
+	r.until("a", r.field("Application", "a", "spec", "source", "path"))
+}

@@ -69,6 +69,12 @@ func (p *pass) update(
 		p.problems = append(p.problems, problem{name, "UpdateApplicationError", err, true})
 		return nil
 	}
+	// The right to make a set in one project is no right to the Applications of another.
+	if controllerOf(live.Meta) == nil && live.Spec.ProjectName() != want.Spec.ProjectName() {
+		err := fmt.Errorf("the Application %s is in another project; move it to %s first", name, want.Spec.ProjectName())
+		p.problems = append(p.problems, problem{name, "UpdateApplicationError", err, true})
+		return nil
+	}
 	current := comparableForm(live.Meta, generate.Normalize(live.Spec))
 	target := current.Clone()
 	if allowed.update {
