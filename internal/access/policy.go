@@ -203,7 +203,8 @@ func (p *policy) project(project *argo.Project) *projectPolicy {
 		subject, place := roleSubject(name, role.Name), fmt.Sprintf("project %s, role %s", name, role.Name)
 		compiled.addGlobs(subject, Projects, Get, name, false)
 		for _, group := range role.Groups {
-			if err := compiled.addLine(place, "g, "+group+", "+subject, false); err != nil {
+			// After a line break the rest would go unread, and the name could choose its own role.
+			if strings.Contains(group, "\n") || compiled.addLine(place, "g, "+group+", "+subject, false) != nil {
 				compiled.problems = append(compiled.problems,
 					fmt.Sprintf("%s: the group %q is ignored; a name with a comma needs double quotes", place, group))
 			}

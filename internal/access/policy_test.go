@@ -37,7 +37,7 @@ func TestPolicy(t *testing.T) {
 	const everything = "g, ops, role:admin\n"
 	admin := &User{Kind: Local, Subject: Admin}
 	shop := projectWith("shop",
-		argo.ProjectRole{Name: "dev", Groups: []string{"devs", `"cn=a,ou=b"`},
+		argo.ProjectRole{Name: "dev", Groups: []string{"devs", `"cn=a,ou=b"`, "sly, role:admin\n"},
 			Policies: []string{"p, proj:shop:dev, applications, sync, */*, allow"}},
 		argo.ProjectRole{Name: "torn", Groups: []string{"torn"},
 			Policies: []string{"p, proj:shop:torn, applications, *, shop/*, allow", "p, deny"}},
@@ -66,6 +66,7 @@ func TestPolicy(t *testing.T) {
 		{name: "a role stays in its project", user: member("devs"), yes: "applications sync shop/a,projects get shop",
 			no: "applications sync other/a,projects get other"},
 		{name: "a quoted group", user: member("cn=a,ou=b"), yes: "applications sync shop/a"},
+		{name: "a group cannot choose its role", user: member("sly"), no: "projects delete shop"},
 		{name: "a role that cannot be read", user: member("torn"), no: "applications get shop/a"},
 		{name: "a token stays in its project", policy: "g, proj:other:ci, role:admin",
 			user: &User{Kind: ProjectRole, Subject: "proj:other:ci"}, no: "applications get shop/a"},
