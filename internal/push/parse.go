@@ -17,7 +17,14 @@ import (
 	"github.com/plumbcd/plumb/internal/argo"
 )
 
-const defaultLimitMiB = 50
+const (
+	defaultLimitMiB = 50
+	// usualBody is far above a usual event.
+	usualBody = 256 << 10
+)
+
+// largeTurn lets one larger event into memory at a time, since anybody may send them.
+var largeTurn = make(chan struct{}, 1)
 
 // An Error is a request that was refused. Its text may be sent back.
 type Error struct {
@@ -107,7 +114,16 @@ func (p provider) parse(r *http.Request, in *argo.Installation, kind string) (Ev
 	if secrets != nil && p.presented != nil && !equal(p.presented(r), secrets) {
 		return Event{}, mismatch
 	}
-	body, err := readBody(r, in)
+	start, _ := io.ReadAll(io.LimitReader(r.Body, usualBody)) // an event that is cut short fails below
+	if len(start) == usualBody {
+		select {
+		case largeTurn <- struct{}{}:
+			defer func() { <-largeTurn }()
+		case <-r.Context().Done():
+			return Event{}, &Error{http.StatusServiceUnavailable, "another large event is being read; try again"}
+		}
+	}
+	body, err := readBody(r, start, in)
 	if err != nil {
 		return Event{}, err
 	}
@@ -159,7 +175,8 @@ func equal(given, secrets []string) bool {
 	return hmac.Equal(a[:], b[:])
 }
 
-func readBody(r *http.Request, in *argo.Installation) ([]byte, error) {
+// readBody returns the whole body, of which start has been read.
+func readBody(r *http.Request, start []byte, in *argo.Installation) ([]byte, error) {
 	limit, err := strconv.ParseInt(strings.TrimSpace(in.Setting("webhook.maxPayloadSizeMB")), 10, 32)
 	if err != nil || limit <= 0 {
 		limit = defaultLimitMiB
@@ -168,7 +185,7 @@ func readBody(r *http.Request, in *argo.Installation) ([]byte, error) {
 	if r.ContentLength > limit<<20 {
 		return nil, tooLarge
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, limit<<20+1))
+	body, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), r.Body), limit<<20+1))
 	if err != nil {
 		return nil, refuse("the event did not arrive whole")
 	} else if int64(len(body)) > limit<<20 {

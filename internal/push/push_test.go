@@ -1,6 +1,7 @@
 package push
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
@@ -234,6 +235,23 @@ func TestRefusals(t *testing.T) {
 	} {
 		if _, err := Parse(c.r, in); err == nil || Status(err) != c.status || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("got %v; want %d %s", err, c.status, c.says)
+		}
+	}
+}
+
+func TestLargeEventsTakeTurns(t *testing.T) {
+	large := strings.Repeat(" ", usualBody) + gitHubPush
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	largeTurn <- struct{}{}
+	usual := parse(t, gitHubPush, "X-GitHub-Event", "push")
+	_, err := Parse(request(large, "X-GitHub-Event", "push").WithContext(gone), &argo.Installation{})
+	if <-largeTurn; usual.Ignored() || Status(err) != http.StatusServiceUnavailable {
+		t.Errorf("beside a large event, a usual one gives %v and another large one %v", usual, err)
+	}
+	for range 2 {
+		if parse(t, large, "X-GitHub-Event", "push").Ignored() {
+			t.Error("a large event is ignored")
 		}
 	}
 }
