@@ -78,13 +78,6 @@ func (x *exchange) read(request any) error {
 	return nil
 }
 
-// limitReading gives the client a time in which to send its body, until the call that it returns.
-func (x *exchange) limitReading() (done func()) {
-	control := http.NewResponseController(x.w)
-	_ = control.SetReadDeadline(time.Now().Add(transferLimit)) // a handler called in process has no connection
-	return func() { _ = control.SetReadDeadline(time.Time{}) }
-}
-
 // A refusal is an error whose status is HTTP's own.
 type refusal struct {
 	error
@@ -101,7 +94,6 @@ func (x *exchange) readBody(into any) error {
 	if x.route.public {
 		limit = maxPublicBody
 	}
-	defer x.limitReading()()
 	body, err := io.ReadAll(http.MaxBytesReader(x.w, x.r.Body, limit))
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return refusal{

@@ -51,9 +51,14 @@ func secured(handler http.Handler, plain func() bool) http.Handler {
 
 // Serve serves a handler on a listener as it is, until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	return serveWithin(ctx, listener, handler, transferLimit)
+}
+
+// serveWithin gives each request a time in which to arrive whole, whether or not its handler reads the body.
+func serveWithin(ctx context.Context, listener net.Listener, handler http.Handler, limit time.Duration) error {
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: greetingLimit, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 256 << 10,
-		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+		Handler: handler, ReadHeaderTimeout: greetingLimit, ReadTimeout: limit, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 256 << 10, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

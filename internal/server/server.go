@@ -108,7 +108,6 @@ func (s *server) readyz(x *exchange) error {
 }
 
 func (s *server) webhook(x *exchange) error {
-	defer x.limitReading()()
 	event, err := push.Parse(x.r, s.service.Installation())
 	if err != nil {
 		return x.text(push.Status(err), err.Error())
