@@ -158,3 +158,25 @@ data: {plain: visible, url: "db://u:{{ .Values.password }}@host", encoded: {{ .V
 	r.until("GET applications/shop/manifests", "there is no Secret")
 	r.expect(http.StatusBadRequest, r.admin, "GET applications/shop/resource"+configMap, "")
 }
+
+func TestLookedUpSecretsStayHiddenAtEveryRevision(t *testing.T) {
+	r := start(t)
+	r.configure(argo.SettingsConfigMap, files{
+		"resource.customizations.health.ConfigMap": `return {status = "Healthy", message = "at " .. obj.data.url}`,
+	})
+	const template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {plain: visible, url: '%s' } }"
+	r.repo.Commit(files{
+		"chart/Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}",
+		"chart/templates/map.yaml": fmt.Sprintf(template,
+			`db://u:{{ (lookup "v1" "Secret" .Release.Namespace "db").data.password | b64dec }}@host`),
+	})
+	r.Apply(t, r.target, `{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: canary-found}}`)
+	r.ok("POST applications", strings.Replace(application("shop", "default", "chart", ""), `"metadata":{`,
+		`"metadata":{"annotations":{"plumb.dev/helm-lookup":"true"},`, 1))
+	r.sync("shop", "")
+	r.repo.Commit(files{"chart/templates/map.yaml": fmt.Sprintf(template, "none")})
+	r.ok("GET applications/shop/managed-resources?revision=HEAD", "", "db://u:")
+	r.ok("POST applications/shop/sync/preview", "", "db://u:")
+	r.ok("GET applications/shop?refresh=normal", "", "OutOfSync")
+	r.ok("GET applications/shop/resource"+configMap, "", "db://u:")
+}

@@ -46,6 +46,11 @@ func TestRepositoryCredentials(t *testing.T) {
 	r.expect(http.StatusForbidden, member, "POST repositories", `{"repo":"$REPO"}`)
 	r.expect(http.StatusForbidden, member, "POST repositories", `{"repo":"$REPO","project":"default","insecure":true}`,
 		"shared credentials")
+	r.expect(http.StatusForbidden, member, "POST repositories",
+		`{"repo":"$REPO","project":"default","insecure":true,"bearerToken":" "}`, "shared credentials")
+	r.ok("POST repocreds", `{"url":"`+r.url+`/group/","username":"deploy","password":"canary-shared"}`)
+	r.expect(http.StatusForbidden, member, "POST repositories",
+		`{"repo":"`+r.url+`/group","project":"default","insecure":true}`, "shared credentials")
 	r.expect(http.StatusOK, member, "POST repositories", `{"repo":"$REPO","project":"default"}`, "Successful")
 	r.ok("GET projects/default/detailed", "", `"repositories":[{"repo":"$REPO"`)
 
@@ -53,6 +58,8 @@ func TestRepositoryCredentials(t *testing.T) {
   metadata: {name: inline, labels: {argocd.argoproj.io/secret-type: repository}}}`,
 		strings.Replace(r.repo.URL, "://", "://deploy:canary@", 1)))
 	r.until("GET repositories", `"status":"Failed"`)
+	r.expect(http.StatusBadRequest, r.admin, "PUT "+repo, `{"insecure":true,"sshPrivateKey":"any"}`,
+		"the URL holds credentials")
 }
 
 func TestClusterCredentials(t *testing.T) {
@@ -77,6 +84,10 @@ func TestClusterCredentials(t *testing.T) {
 		`{"server":%q,"project":"default","config":{"execProviderConfig":{"command":"true"}}}`, r.Config.Host))
 	r.expect(http.StatusForbidden, member, "POST clusters",
 		`{"server":"https://kubernetes.default.svc","project":"default"}`)
+	r.ok("POST clusters", `{"server":"https://kubernetes.default.svc","name":"own","project":"default",
+		"config":{"bearerToken":"canary"}}`)
+	r.expect(http.StatusForbidden, member, "PUT clusters/own?id.type=name&updatedFields=config",
+		`{"config":{"disableCompression":true}}`, "clusters, update, https://kubernetes.default.svc")
 }
 
 func TestProjectsSetsAndHostKeys(t *testing.T) {

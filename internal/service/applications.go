@@ -168,7 +168,10 @@ func withHealth(ctx context.Context, session *appstate.Session, app *argo.Applic
 	for i := range filled.Status.Resources {
 		r := &filled.Status.Resources[i]
 		if o := findObject(objects, r.Key()); o != nil && o.Err == nil {
-			r.Health = healthOf(o.Health)
+			// Only a render could tell which part of a message is a secret.
+			if r.Health = healthOf(o.Health); r.Health != nil && readsSecrets(app) {
+				r.Health.Message = ""
+			}
 		}
 	}
 	return &filled

@@ -262,8 +262,11 @@ func (c *Caller) saveCluster(
 			secret.Data["config"] = was.Data["config"]
 		}
 	}
-	// A login by program or by cloud role acts with Plumb's own identity, which no project owns.
-	if reconnects && (next.Config.Exec != nil || next.Config.AWS != nil) {
+	// A login by program or by cloud role acts with Plumb's own identity, which no project owns. So does the local
+	// cluster without a login.
+	asPlumb := next.Server == argo.InClusterServer &&
+		next.Config.Username+strings.TrimSpace(next.Config.BearerToken) == ""
+	if reconnects && (asPlumb || next.Config.Exec != nil || next.Config.AWS != nil) {
 		if err := c.Check(access.Clusters, action, next.Server); err != nil {
 			return nil, err
 		}

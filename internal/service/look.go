@@ -22,6 +22,8 @@ type look struct {
 	inputs  *appstate.Inputs
 	desired *appstate.Desired
 	fault   error // of the render
+	// deployed is kept only for the values from Secrets that it knows.
+	deployed *appstate.Desired
 
 	broods   []*brood
 	surveyed bool
@@ -48,7 +50,7 @@ func (s *Service) open(app *argo.Application) (*look, error) {
 
 // bind moves the look on to a version of its Application.
 func (l *look) bind(app *argo.Application) (err error) {
-	l.inputs, l.desired, l.fault = nil, nil, nil
+	l.inputs, l.desired, l.deployed, l.fault = nil, nil, nil, nil
 	l.Scope, err = l.session.Bind(app)
 	return coded(api.FailedPrecondition, "", err)
 }
@@ -60,6 +62,7 @@ func (l *look) close() {
 
 // render reads sources as Scope.Resolve does, and renders them.
 func (l *look) render(ctx context.Context, want argo.Deployed, notBefore time.Time, hard bool) error {
+	l.learnDeployed(ctx)
 	if l.inputs, l.fault = l.Resolve(ctx, want, notBefore); l.fault == nil {
 		l.desired, l.fault = l.Render(ctx, l.inputs, hard)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/internal/api"
@@ -51,9 +52,11 @@ func jsonOf(o manifest.Object) string {
 	return string(data)
 }
 
-// readsSecrets reports whether the Application's render may take values from Secrets, and so put them anywhere.
-func (l *look) readsSecrets() bool {
-	annotations := l.App.Meta.Annotations
+func (l *look) readsSecrets() bool { return readsSecrets(l.App) }
+
+// readsSecrets reports whether an Application's render may take values from Secrets, and so put them anywhere.
+func readsSecrets(app *argo.Application) bool {
+	annotations := app.Meta.Annotations
 	return annotations[argo.ValuesFromAnnotation] != "" || annotations[argo.LookupAnnotation] == "true"
 }
 
@@ -69,12 +72,29 @@ func (l *look) learnSecrets(ctx context.Context) error {
 		"the sources do not render: ", l.fault)
 }
 
-// scrub takes out of a text the values that the render has read from Secrets.
-func (l *look) scrub(text string) string {
-	if l.desired == nil {
-		return text
+// learnDeployed renders what was last deployed. The cluster holds what that revision has looked up, which another
+// may not ask for. A revision that is gone teaches nothing.
+func (l *look) learnDeployed(ctx context.Context) {
+	history := l.App.Status.History
+	if l.deployed != nil || len(history) == 0 || l.App.Meta.Annotations[argo.LookupAnnotation] != "true" {
+		return
 	}
-	return l.desired.Scrub(text)
+	if last, err := deployment(l.App, history[len(history)-1].ID); err == nil {
+		if inputs, err := l.Resolve(ctx, last, time.Time{}); err == nil {
+			l.deployed, _ = l.Render(ctx, inputs, false)
+		}
+	}
+}
+
+// scrub takes out of a text the values that the renders have read from Secrets.
+func (l *look) scrub(text string) string {
+	if l.desired != nil {
+		text = l.desired.Scrub(text)
+	}
+	if l.deployed != nil {
+		text = l.deployed.Scrub(text)
+	}
+	return text
 }
 
 // scrubbed returns a copy of a value with scrub applied to its strings. A string is masked whole where its

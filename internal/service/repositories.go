@@ -208,13 +208,21 @@ func (c *Caller) updateRepository(
 	if r.Proxy == public(held).Proxy {
 		r.Proxy = held.Proxy
 	}
-	if r.Secrets == (api.Secrets{}) && (held.Secrets != api.Secrets{} || held.Repo != public(held).Repo) {
-		if routeOf(r) != routeOf(held) {
-			return nil, invalid("give the credentials again to change the way by which they are sent")
-		}
+	switch rerouted := routeOf(r) != routeOf(held); {
+	case rerouted && held.Repo != public(held).Repo:
+		return nil, invalid("the URL holds credentials, so the way by which they are sent cannot change; create another")
+	case rerouted && !hasSecrets(r) && hasSecrets(held):
+		return nil, invalid("give the credentials again to change the way by which they are sent")
+	case r.Secrets == (api.Secrets{}) && hasSecrets(held):
 		r.Secrets, r.Username = held.Secrets, cmp.Or(r.Username, held.Username)
 	}
 	return c.saveRepository(ctx, secret, r, "updated")
+}
+
+// hasSecrets reports whether a repository has credentials of its own. To package source, blank ones are none.
+func hasSecrets(r api.Repository) bool {
+	return strings.TrimSpace(r.Password+r.BearerToken+r.SSHPrivateKey+r.TLSClientCertData+r.TLSClientCertKey+
+		r.GitHubAppPrivateKey+r.GCPServiceAccountKey+r.AzureClientSecret) != ""
 }
 
 // routeOf returns the settings that decide who else gets to see a repository's credentials.
@@ -232,13 +240,16 @@ func (c *Caller) checkRepository(r api.Repository) error {
 		return invalid("the URL is missing")
 	} else if !slices.Contains([]string{"git", "helm", "oci"}, cmp.Or(r.Type, "git")) {
 		return invalid("the type is %q, but must be git, helm or oci", r.Type)
-	} else if r.Secrets != (api.Secrets{}) || routeOf(r) == (api.Repository{}) {
+	} else if hasSecrets(r) || routeOf(r) == (api.Repository{}) {
 		return nil
 	}
+	// A Secret also serves its URL with ".git" or "/" at the end, and a template may cover only those.
+	bare := strings.TrimSuffix(strings.TrimRight(source.NormalizeURL(r.Repo), "/"), ".git")
 	for _, secret := range c.secretsOf(templateSecret) {
 		template := repositoryOf(secret)
-		covers := strings.HasPrefix(source.NormalizeURL(r.Repo), source.NormalizeURL(template.Repo)) ||
-			strings.Contains(strings.ToLower(r.Repo), strings.TrimPrefix(strings.ToLower(template.Repo), "oci://"))
+		prefix := source.NormalizeURL(template.Repo)
+		covers := strings.HasPrefix(bare+"/", prefix) || strings.HasPrefix(bare+".git/", prefix) ||
+			strings.Contains(strings.ToLower(r.Repo)+"/", strings.TrimPrefix(strings.ToLower(template.Repo), "oci://"))
 		if covers && !c.Can(access.Repositories, access.Update, repoName(template)) {
 			return api.Errorf(api.PermissionDenied,
 				"permission denied: a repository that uses shared credentials cannot set a proxy or skip checks")
