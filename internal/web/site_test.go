@@ -203,10 +203,9 @@ func (s *site) submit(target string, form url.Values, texts ...string) {
 	s.expect(http.StatusOK, target, s.filled(target, form, texts...))
 }
 
-func (s *site) commit(message string, changed files) string {
+func (s *site) commit(message string, changed files) {
 	s.Repo.Commit(changed)
 	s.Repo.Git("commit", "--quiet", "--allow-empty", "--author=Release bot <bot@example.com>", "--message="+message)
-	return s.Repo.Git("rev-parse", "HEAD")
 }
 
 func (s *site) home(app *plumbtest.App) string { return "/applications/" + s.Control + "/" + app.Name }
