@@ -100,7 +100,8 @@ type rig struct {
 // kubelet stands in for the kubelet, which the test cluster lacks, and notes watches.
 func (r *rig) kubelet(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(request *http.Request) (*http.Response, error) {
-		if request.URL.Query().Has("watch") {
+		// The guard against a running Argo CD watches the Pods of the control namespace.
+		if request.URL.Query().Has("watch") && !strings.HasSuffix(request.URL.Path, "/"+r.control+"/pods") {
 			r.watchedResources.Store(path.Base(request.URL.Path), true)
 		}
 		pod, isLog := strings.CutSuffix(request.URL.Path, "/log")
