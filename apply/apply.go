@@ -163,6 +163,8 @@ type job struct {
 	noSchema error
 	prepared manifest.Object
 	faults   []*manifest.Error
+	// keptDoubtful is set once the server has refused to remove fields that git may have set.
+	keptDoubtful bool
 }
 
 // begin checks and prepares a target. If decisive, a fault is believed only after reading the schema again. Otherwise

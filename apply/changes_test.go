@@ -174,6 +174,10 @@ func TestEditsInTheCluster(t *testing.T) {
 			"", "spec.ports[port=80,protocol=TCP] spec.ports[port=81,protocol=TCP] spec.type",
 			"{.spec.allocateLoadBalancerNodePorts}", "false",
 		}, {
+			"another manager's address outlasts the type", service("type: LoadBalancer, ports: [{port: 80}]"),
+			"{spec: {loadBalancerIP: 192.0.2.1}}", service("type: ClusterIP, ports: [{port: 80}]"),
+			"spec.type", "{.spec.loadBalancerIP}", "192.0.2.1",
+		}, {
 			"a probe's handler is put back", app(httpProbe),
 			inContainer("livenessProbe: {httpGet: null, exec: {command: [a]}}"), "",
 			"containers[web].livenessProbe.exec containers[web].livenessProbe.httpGet",

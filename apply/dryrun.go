@@ -80,6 +80,7 @@ func (j *job) judge(ctx context.Context, live manifest.Object, ignore *diff.Igno
 		case ctx.Err() == nil && !isStale(ans.err):
 			j.answers.put(key, ans, failureAge)
 		}
+		j.keptDoubtful = ans.skipDoubtful
 		return j.concede(in, ans.concession), ans
 	}
 }
@@ -99,7 +100,7 @@ func isStale(err error) bool {
 func (j *job) remember(stored manifest.Object) {
 	for _, ignore := range slices.Compact([]*diff.Ignore{j.Ignore, j.respected()}) {
 		if plan := j.intend(stored, ignore).plan; len(plan.Changes) > 0 || plan.Drops {
-			j.answers.put(plan.Key(), answer{}, answerAge)
+			j.answers.put(plan.Key(), answer{concession: concession{skipDoubtful: j.keptDoubtful}}, answerAge)
 		}
 	}
 }

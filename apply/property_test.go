@@ -30,6 +30,9 @@ var (
 
 const casesPerSeed = 10
 
+// regressions are the seeds that have found faults in a long run. Every run includes them.
+var regressions = []int{5546, 5615, 6299}
+
 const randomCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: k%[1]ds.property.example},
   spec: {group: property.example, scope: Namespaced, names: {kind: K%[1]d, plural: k%[1]ds}, versions: [
@@ -55,13 +58,19 @@ func TestProperties(t *testing.T) {
 	w.plain, w.mutated = cluster.Namespace(t), cluster.Namespace(t)
 	cluster.Webhook(t, w.mutated, testenv.Webhook{Mutating: true, Admit: inject})
 
+	all := slices.Clone(regressions)
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		if !slices.Contains(regressions, seed) {
+			all = append(all, seed)
+		}
+	}
 	var next, passed, failed atomic.Int64
 	var workers sync.WaitGroup
 	for range 4 {
 		workers.Go(func() {
 			client, requests := recorded(cluster.Config)
-			for n := next.Add(1) - 1; n < int64(*seeds) && failed.Load() < 12; n = next.Add(1) - 1 {
-				seed := int(n) + *firstSeed
+			for n := next.Add(1) - 1; n < int64(len(all)) && failed.Load() < 12; n = next.Add(1) - 1 {
+				seed := all[n]
 				s := story{world: w, ctx: t.Context(), client: client, requests: requests}
 				if err := s.run(t, seed); err != nil {
 					failed.Add(1)

@@ -46,7 +46,8 @@ func (w *walker) displaced(name string, desired, live map[string]any, t *schema.
 		was, _ := live[selector].(string)
 		now, _ := desired[selector].(string)
 		rest, begins := strings.CutPrefix(strings.ToLower(name), strings.ToLower(was))
-		selected := retains || begins && (rest == "" || builtIn(t))
+		// Of the fields that are named after a Service's type, the server keeps only loadBalancerIP under another.
+		selected := retains || begins && (rest == "" || builtIn(t) && name != "loadBalancerIP")
 		if was != "" && now != "" && was != now && selected && !slices.Contains(assigned, name) {
 			return true
 		}

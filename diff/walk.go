@@ -34,6 +34,10 @@ func (w *walker) value(desired, live any, p place) (any, bool) {
 	switch desired := desired.(type) {
 	case map[string]any:
 		if live, ok := live.(map[string]any); ok && granularMap(p.t) {
+			// An empty map has no leaf by which it would be claimed.
+			if len(desired)+len(live) == 0 && p.t != nil && p.t.Custom && len(p.owners) > 0 && w.hold(p, live) == notHeld {
+				w.plan.Unclaimed = w.plan.Unclaimed || !p.ownedBy(byUs)
+			}
 			return w.object(desired, live, p)
 		}
 	case []any:

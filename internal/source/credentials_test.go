@@ -315,3 +315,14 @@ func TestAnExpiredTokenIsNotUsedAgain(t *testing.T) {
 		t.Errorf("got the token %q", got)
 	}
 }
+
+func TestASharedLoginTakesNoRouteOfAProjects(t *testing.T) {
+	own := secret{secretID: secretID{name: "own", project: "team"}}
+	own.proxy, own.insecure = "http://127.0.0.1:1", true
+	if c := combine(own, secret{secretID: secretID{name: "shared"}}); c.proxy != "" || c.insecure {
+		t.Errorf("a shared login goes through %q, insecure: %t", c.proxy, c.insecure)
+	}
+	if c := combine(own, secret{secretID: secretID{name: "theirs", project: "team"}}); c.proxy != own.proxy {
+		t.Errorf("the project's own login goes through %q", c.proxy)
+	}
+}

@@ -179,6 +179,10 @@ func namesServer(prefix, normal string) bool {
 func combine(own, template secret) credentials {
 	c := own.credentials
 	if template.name != "" {
+		// A project must not send a login that is not its own through its proxy, or to a server that is not verified.
+		if own.project != template.project && own.project != "" {
+			c.proxy, c.noProxy, c.insecure, c.ociOverHTTP = "", "", false, false
+		}
 		c.login, c.fault = template.login, cmp.Or(c.fault, template.fault)
 		c.proxy, c.noProxy = cmp.Or(c.proxy, template.proxy), cmp.Or(c.noProxy, template.noProxy)
 		c.insecure, c.lfs = c.insecure || template.insecure, c.lfs || template.lfs
