@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -194,6 +195,9 @@ func (c *Client) send(ctx context.Context, r Request) (io.ReadCloser, error) {
 		return nil, fmt.Errorf("%w; give --server-crt, or --insecure to go on regardless", err)
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
+	case lacksCertificate(err):
+		return nil, api.Errorf(api.Unavailable, "cannot reach %s: %v; a server on a loopback address, or with "+
+			"server.insecure, may have no certificate: if that is meant, give --plaintext", c.URL, err)
 	case err != nil:
 		return nil, api.Errorf(api.Unavailable, "cannot reach %s: %v", c.URL, err)
 	case response.StatusCode == http.StatusOK:
@@ -213,6 +217,13 @@ func (c *Client) send(ctx context.Context, r Request) (io.ReadCloser, error) {
 		refusal.Message += "; if it is served under a path, give --grpc-web-root-path"
 	}
 	return nil, refusal
+}
+
+// lacksCertificate recognises the alert of a server that has no certificate to show. Its type is not exported.
+func lacksCertificate(err error) bool {
+	const internalError = tls.AlertError(80)
+	alert, ok := errors.AsType[*net.OpError](err)
+	return ok && alert.Err.Error() == internalError.Error()
 }
 
 func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -62,6 +63,23 @@ func TestAnswersOfAProxy(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), tc.want) || int(attempts.Load()) != tc.attempts {
 			t.Errorf("%+v: got %v after %d attempts", tc, err, attempts.Load())
 		}
+	}
+}
+
+func TestAServerWithNoCertificateCallsForPlaintext(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.Listener = tls.NewListener(server.Listener, &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return nil, errors.New("there is none") },
+	})
+	server.Start()
+	defer server.Close()
+	client, err := New(Server{Address: server.Listener.Addr().String(), Insecure: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = client.Do(t.Context(), Request{Method: http.MethodGet, Path: "settings"}, nil)
+	if !strings.Contains(fmt.Sprint(err), "give --plaintext") {
+		t.Errorf("got %v", err)
 	}
 }
 
