@@ -39,10 +39,6 @@ type rig struct {
 	writes    atomic.Int32 // requests of the controller that are no reads
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{T: t, cluster: testenv.Shared(t), repo: testenv.NewRepo(t)}
@@ -54,7 +50,7 @@ func newRig(t *testing.T) *rig {
 func (r *rig) start() {
 	config := rest.CopyConfig(r.cluster.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(request *http.Request) (*http.Response, error) {
+		return testenv.Transport(func(request *http.Request) (*http.Response, error) {
 			if request.Method != http.MethodGet {
 				r.writes.Add(1)
 			}

@@ -59,14 +59,10 @@ type node struct {
 	heard  []string
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func (g *group) join(identity, seat string, duration time.Duration) *node {
 	n, config := &node{}, rest.CopyConfig(g.cluster.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(r *http.Request) (*http.Response, error) {
+		return testenv.Transport(func(r *http.Request) (*http.Response, error) {
 			if n.cut.Load() {
 				return nil, errors.New("the link is cut")
 			} else if r.Method != http.MethodGet {
@@ -144,7 +140,7 @@ func write(claimed context.Context) (sent bool) {
 	ctx, cancel := context.WithTimeout(claimed, 10*time.Second)
 	defer cancel()
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPatch, "https://cluster.invalid/", strings.NewReader("{}"))
-	_, _ = Guard(roundTripper(func(*http.Request) (*http.Response, error) {
+	_, _ = Guard(testenv.Transport(func(*http.Request) (*http.Response, error) {
 		sent = true
 		return nil, errors.ErrUnsupported
 	})).RoundTrip(request) //nolint:bodyclose // there is none
@@ -292,7 +288,7 @@ func TestAWriteIsCheckedAgainAsItsBodyGoesOut(t *testing.T) {
 	claimed, done := g.claim(a, names[0])
 	defer done()
 	request, _ := http.NewRequestWithContext(claimed, http.MethodPut, "/", strings.NewReader("{}"))
-	_, err := Guard(roundTripper(func(r *http.Request) (*http.Response, error) {
+	_, err := Guard(testenv.Transport(func(r *http.Request) (*http.Response, error) {
 		a.cut.Store(true)
 		time.Sleep(2 * brief) // a slow connection, or a pause
 		_, err := r.Body.Read(make([]byte, 2))
