@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
 // requestLimit is a little above the API server's own limit of one minute, so only a server that hangs meets it.
@@ -74,7 +75,8 @@ type Request struct {
 func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
-	result := c.build(r).Do(ctx)
+	// client-go logs the errors that it also returns, even that of a cancelled request. Those are the caller's to judge.
+	result := c.build(r).Do(klog.NewContext(ctx, klog.Logger{}))
 	if err := result.Error(); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,9 +11,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
 
 	"github.com/plumbcd/plumb/internal/testenv"
 	"github.com/plumbcd/plumb/kube"
@@ -75,9 +79,25 @@ func TestListReadsEveryPageAndSaysWhatItemsAre(t *testing.T) {
 	}
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+func TestARequestThatIsCancelledMidAnswerLogsNothing(t *testing.T) {
+	config := rest.CopyConfig(testenv.Shared(t).Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return testenv.Transport(func(r *http.Request) (*http.Response, error) {
+			response, err := next.RoundTrip(r)
+			if err == nil {
+				_ = response.Body.Close()
+				response.Body = io.NopCloser(iotest.ErrReader(context.Canceled))
+			}
+			return response, err
+		})
+	})
+	client, _ := kube.NewClient(config)
+	var logged strings.Builder
+	ctx := klog.NewContext(t.Context(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&logged))))
+	if _, err := client.Do(ctx, kube.Request{Path: "/version"}); !errors.Is(err, context.Canceled) || logged.Len() > 0 {
+		t.Errorf("got %v, and the log %q", err, logged.String())
+	}
+}
 
 func TestFollowListsAgainWhenItsWatchHasExpired(t *testing.T) {
 	cluster := testenv.Shared(t)
@@ -85,7 +105,7 @@ func TestFollowListsAgainWhenItsWatchHasExpired(t *testing.T) {
 	cluster.Apply(t, namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: early}}")
 	var expired atomic.Bool
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(r *http.Request) (*http.Response, error) {
+		return testenv.Transport(func(r *http.Request) (*http.Response, error) {
 			if !r.URL.Query().Has("watch") || expired.Swap(true) {
 				return next.RoundTrip(r)
 			}
