@@ -3,8 +3,8 @@ package service
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/argo"
@@ -66,21 +66,10 @@ func failedSync(app *argo.Application) *argo.OperationState {
 	return state
 }
 
-func firstLine(text string) string {
-	const width = 240
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	if len(line) > width {
-		return strings.ToValidUTF8(line[:width], "") + "…"
-	}
-	return line
-}
+const lastSyncFailed = "The last sync failed"
 
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
-}
+// failedAttempt is how a SyncError begins. Its revisions would fill a line.
+var failedAttempt = regexp.MustCompile(`^Failed last sync attempt to \[[^]]*]`)
 
 // Headline says in one line, from the status alone, what keeps an Application from being Synced and Healthy.
 // It is empty if nothing does.
@@ -88,9 +77,10 @@ func Headline(app *argo.Application) string {
 	status := &app.Status
 	switch concernOf(app) {
 	case broken:
-		return firstLine(status.Conditions[slices.IndexFunc(status.Conditions, argo.Condition.IsError)].Message)
+		message := status.Conditions[slices.IndexFunc(status.Conditions, argo.Condition.IsError)].Message
+		return firstLine(failedAttempt.ReplaceAllLiteralString(message, lastSyncFailed))
 	case syncFailed:
-		return "The last sync failed: " + firstLine(status.OperationState.Message)
+		return lastSyncFailed + ": " + firstLine(status.OperationState.Message)
 	case degraded:
 		return firstLine(cmp.Or(status.Health.Message, "An object is Degraded"))
 	case unknownState:

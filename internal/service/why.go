@@ -21,18 +21,6 @@ const (
 	minor   = "info"
 )
 
-// fewest is how many objects, fields or faults one reason names.
-const fewest = 5
-
-func few[T any](items []T) []T { return items[:min(len(items), fewest)] }
-
-func withRest(lines []string) []string {
-	if len(lines) <= fewest+1 {
-		return lines
-	}
-	return append(few(lines), fmt.Sprintf("and %d more", len(lines)-fewest))
-}
-
 // Why says what keeps an Application from being Synced and Healthy, and what to do about it.
 func (c *Caller) Why(ctx context.Context, ref api.AppRef) (*api.Why, error) {
 	app, err := c.app(ctx, ref, "get")
@@ -40,7 +28,7 @@ func (c *Caller) Why(ctx context.Context, ref api.AppRef) (*api.Why, error) {
 		return nil, err
 	}
 	why := &api.Why{Summary: fmt.Sprintf("%s is %s and %s", app.Meta.Name, syncOf(app), healthStatusOf(app))}
-	why.Reasons = statusReasons(app)
+	why.Reasons = statusReasons(app, nil)
 	if concernOf(app) == calm && app.Status.Health.Status == string(health.Healthy) {
 		return why, nil
 	}
@@ -53,15 +41,8 @@ func (c *Caller) Why(ctx context.Context, ref api.AppRef) (*api.Why, error) {
 		return why, nil
 	}
 	defer l.close()
-	if err := l.renderAt(ctx, api.Revisions{}, false); err != nil {
-		why.Reasons = append(why.Reasons, api.Reason{
-			Severity: severe, Text: "The sources cannot be rendered", Faults: few(l.faults(ctx, argo.ComparisonError, err)),
-			Advice: "Mend the source, or the spec that points to it. Nothing is synced or pruned until then.",
-		})
-	} else {
-		why.Reasons = append(why.Reasons, l.driftReasons(ctx)...)
-	}
-	why.Reasons = append(why.Reasons, l.healthReasons(ctx)...)
+	inSource, faults := l.sourceReasons(ctx)
+	why.Reasons = slices.Concat(statusReasons(app, faults), inSource, l.healthReasons(ctx))
 	if len(why.Reasons) == 0 && concernOf(app) != calm {
 		why.Reasons = append(why.Reasons, api.Reason{
 			Severity: minor, Text: Headline(app), Advice: "The status may be behind: refresh it.",
@@ -74,8 +55,9 @@ func (c *Caller) Why(ctx context.Context, ref api.AppRef) (*api.Why, error) {
 	return why, ctx.Err()
 }
 
-// statusReasons returns what only the controller knows: how operations and deletions go.
-func statusReasons(app *argo.Application) (reasons []api.Reason) {
+// statusReasons returns what only the controller knows: how operations and deletions go. Of a failed sync it
+// leaves out the known faults, which have a reason of their own.
+func statusReasons(app *argo.Application, known []api.Fault) (reasons []api.Reason) {
 	add := func(severity, text, details, advice string) {
 		reason := api.Reason{Severity: severity, Text: text, Advice: advice}
 		if details != "" {
@@ -89,7 +71,7 @@ func statusReasons(app *argo.Application) (reasons []api.Reason) {
 		add(minor, "It has not been compared yet", "", "If this lasts, check that `plumb serve` is running.")
 	}
 	if state := failedSync(app); state != nil {
-		add(severe, "The last sync failed", state.Message, "Mend the cause, then commit or sync again.")
+		add(severe, lastSyncFailed, withoutKnown(known, state.Message), "Mend the cause, then commit or sync again.")
 	} else if state = app.Status.OperationState; state != nil && !state.Phase.Done() {
 		add(minor, "A sync is running", state.Message, "Wait, or terminate it.")
 	}
@@ -111,7 +93,26 @@ func statusReasons(app *argo.Application) (reasons []api.Reason) {
 	return reasons
 }
 
-func (l *look) driftReasons(ctx context.Context) (reasons []api.Reason) {
+// withoutKnown drops the lines of a summary that give a known fault, and its count of the rest if only that remains.
+func withoutKnown(known []api.Fault, summary string) string {
+	lines := slices.DeleteFunc(strings.Split(summary, "\n"), func(line string) bool {
+		return slices.ContainsFunc(known, func(f api.Fault) bool { return strings.Contains(line, f.Message) })
+	})
+	if len(lines) == 1 && strings.HasPrefix(lines[0], "and ") {
+		return ""
+	}
+	return strings.Join(lines, "\n")
+}
+
+// sourceReasons says what is wrong in the sources, and how the cluster differs from them. It also returns all faults.
+func (l *look) sourceReasons(ctx context.Context) (reasons []api.Reason, found []api.Fault) {
+	if err := l.renderAt(ctx, api.Revisions{}, false); err != nil {
+		found = l.faults(ctx, argo.ComparisonError, err)
+		return []api.Reason{{
+			Severity: severe, Text: "The sources cannot be rendered", Faults: few(found),
+			Advice: "Mend the source, or the spec that points to it. Nothing is synced or pruned until then.",
+		}}, found
+	}
 	var (
 		faults         []error
 		drift          []string
@@ -133,7 +134,7 @@ func (l *look) driftReasons(ctx context.Context) (reasons []api.Reason) {
 			drift, writes = append(drift, o.Key.String()+": "+l.describe(&o)), true
 		}
 	}
-	if found := l.faults(ctx, "", faults...); len(found) > 0 {
+	if found = l.faults(ctx, "", faults...); len(found) > 0 {
 		reasons = append(reasons, api.Reason{
 			Severity: severe, Text: count(len(found), "fault keeps", "faults keep") + " objects from being synced",
 			Faults: few(found), Advice: "Mend each at the place that it names.",
@@ -145,7 +146,7 @@ func (l *look) driftReasons(ctx context.Context) (reasons []api.Reason) {
 			Details: withRest(drift), Advice: syncAdvice(l.App, writes, prunes),
 		})
 	}
-	return reasons
+	return reasons, found
 }
 
 // describe names an object's first change, with its values and its place.
@@ -153,12 +154,7 @@ func (l *look) describe(o *appstate.Object) string {
 	if len(o.Changes) == 0 {
 		return "it differs"
 	}
-	value := func(v []byte) string {
-		if text := string(v); len(text) <= 60 {
-			return cmp.Or(text, "unset")
-		}
-		return strings.ToValidUTF8(string(v[:60]), "") + "…"
-	}
+	value := func(v []byte) string { return cmp.Or(clip(string(v), 60), "unset") }
 	c := l.changes(o, o.Changes[:1], true)[0]
 	text := fmt.Sprintf("%s is %s in the source", c.Path, value(c.Desired))
 	if c.Line > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/service"
 	"github.com/plumbcd/plumb/rollout"
 )
 
@@ -155,7 +156,7 @@ func showApp(x *request) (*page, error) {
 func (s *subject) reasons(ctx context.Context) []api.Reason {
 	why, err := s.Caller.Why(ctx, s.ref)
 	if err != nil {
-		if text := headline(s.App); text != "" {
+		if text := service.Headline(s.App); text != "" {
 			return []api.Reason{{Severity: "warning", Text: text}}
 		}
 		return nil

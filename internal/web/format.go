@@ -22,7 +22,7 @@ func functions() template.FuncMap {
 	return template.FuncMap{
 		"age": age, "took": took, "count": show.Count, "short": shortRevision, "look": lookOf, "kindIcon": kindIcon,
 		"webLink": webLink, "repo": repoName, "redacted": redacted, "cluster": clusterName, "id": digest,
-		"appPlace": appPlace, "setPlace": setPlace, "node": nodeName, "headline": headline,
+		"appPlace": appPlace, "setPlace": setPlace, "node": nodeName, "headline": service.Headline,
 		"changeLines": changeLines, "join": strings.Join, "firstLine": firstLine, "list": func(v ...any) []any { return v },
 		"paused": paused, "scalar": func(v jsontext.Value) string { return strings.Trim(string(v), `"`) },
 		"min": func(a, b int) int { return min(a, b) },
@@ -165,13 +165,6 @@ func clusterName(to argo.Destination) string {
 		return argo.InClusterName
 	}
 	return cmp.Or(to.Name, strings.TrimPrefix(to.Server, "https://"))
-}
-
-var syncErrorPrefix = regexp.MustCompile(`^Failed last sync attempt to \[[^]]*]`)
-
-// headline says why an Application needs attention, without the revisions that would fill a row.
-func headline(app *argo.Application) string {
-	return syncErrorPrefix.ReplaceAllLiteralString(service.Headline(app), "The last sync failed")
 }
 
 // paused says why automated sync rests, if it does.
