@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/plumbcd/plumb/internal/sandbox"
@@ -79,7 +80,9 @@ func run(ctx context.Context, once bool) error {
 	if err != nil || once {
 		return err
 	}
-	fmt.Printf(instructions, d.plumb.url, password, d.repo.clone, d.cluster.Kubeconfig, d.plumb.metricsURL, d.plumb.log)
+	fmt.Printf(instructions, d.plumb.url, password, d.repo.clone, d.cluster.Kubeconfig,
+		filepath.Dir(program("plumb")), filepath.Join(filepath.Dir(d.plumb.log), "logins"),
+		strings.TrimPrefix(d.plumb.url, "http://"), d.plumb.metricsURL, d.plumb.log)
 	if <-running.Done(); ctx.Err() != nil {
 		return nil
 	}
@@ -130,6 +133,12 @@ Point kubectl at the cluster, and see Plumb undo a change made by hand:
     export KUBECONFIG=%s
     kubectl get applications -n argocd
     kubectl delete deployment web -n plain && kubectl get deployments -n plain
+
+Use the command line, with the same password:
+
+    export PATH="%s:$PATH" ARGOCD_CONFIG_DIR=%s
+    plumb login %s --plaintext --username admin
+    plumb app list && plumb app why plain
 
 Metrics:  %s
 Log:      %s
