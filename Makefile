@@ -50,7 +50,6 @@ sandbox:
 	@sandbox/build.sh
 
 # The diff's property test at length. A seed is ten cases, and SEED=N goes on where another run ended.
-SEED ?= 0
 SEEDS ?= 10000
 property: sandbox
 	go test ./apply -run TestProperties -count 1 -timeout 0 -v -seed $(SEED) -seeds $(SEEDS)
