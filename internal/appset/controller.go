@@ -95,11 +95,9 @@ func (c *Controller) Run(ctx context.Context) {
 // Rescan looks at every set again. It generates only those whose inputs have changed.
 func (c *Controller) Rescan() {
 	for _, set := range c.store.Sets.All() {
-		c.queue.Add(nameOf(set.Meta))
+		c.queue.Add(store.NameOf(&set.Meta))
 	}
 }
-
-func nameOf(meta argo.Meta) store.Name { return store.Name{Namespace: meta.Namespace, Name: meta.Name} }
 
 func (c *Controller) owns(name store.Name) bool {
 	return c.Owns == nil || c.Owns(name.Namespace, name.Name)
@@ -132,10 +130,10 @@ func (c *Controller) work(ctx context.Context, name store.Name) {
 func (c *Controller) recall(set *argo.ApplicationSet, since time.Time) *memory {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	m := c.memories[nameOf(set.Meta)]
+	m := c.memories[store.NameOf(&set.Meta)]
 	if m == nil || m.uid != set.Meta.UID || !m.since.Equal(since) {
 		m = &memory{uid: set.Meta.UID, since: since}
-		c.memories[nameOf(set.Meta)] = m
+		c.memories[store.NameOf(&set.Meta)] = m
 	}
 	return m
 }
@@ -151,9 +149,9 @@ func (c *Controller) forget(name store.Name) {
 func (c *Controller) setChanged(old, set *argo.ApplicationSet) {
 	switch {
 	case set == nil:
-		c.queue.Add(nameOf(old.Meta))
+		c.queue.Add(store.NameOf(&old.Meta))
 	case old == nil || old.Meta.Generation != set.Meta.Generation || !sameMeta(old.Meta, set.Meta):
-		c.queue.Add(nameOf(set.Meta))
+		c.queue.Add(store.NameOf(&set.Meta))
 	}
 }
 

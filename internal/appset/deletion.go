@@ -15,6 +15,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -95,7 +96,7 @@ func (p *pass) delete(ctx context.Context, app *argo.Application) error {
 	err = p.store.Client.Delete(ctx, argo.Applications, app.Meta.Namespace, app.Meta.Name,
 		kube.DeleteOptions{UID: app.Meta.UID})
 	if err == nil {
-		slog.Info("deleted an Application", "set", nameOf(p.set.Meta).String(), "application", app.Meta.Name)
+		slog.Info("deleted an Application", "set", store.NameOf(&p.set.Meta).String(), "application", app.Meta.Name)
 	} else if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -116,7 +117,7 @@ func (p *pass) deletesInReverse() bool {
 // finalize does what must come before the garbage collector takes the Applications of a deleted set. Each write
 // brings the next pass, and the pass that has nothing to wait for lets the set go.
 func (p *pass) finalize(ctx context.Context) error {
-	apps := p.appsOf(nameOf(p.set.Meta))
+	apps := p.appsOf(store.NameOf(&p.set.Meta))
 	var writes []write
 	waiting := false
 	// A policy that cannot be read allows no deletion.

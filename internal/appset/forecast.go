@@ -39,7 +39,7 @@ func Foresee(ctx context.Context, s *store.Store, sources *source.Store) map[sto
 	current, forecasts := &settings{in, destination.Parse(in, nil)}, map[store.Name]Forecast{}
 	for _, set := range s.Sets.All() {
 		p := &pass{Controller: c, settings: current, set: set, memory: &memory{}}
-		forecasts[nameOf(set.Meta)] = p.foresee(ctx)
+		forecasts[store.NameOf(&set.Meta)] = p.foresee(ctx)
 	}
 	return forecasts
 }
@@ -83,10 +83,10 @@ func (p *pass) lookOn(ctx context.Context) {
 		return
 	}
 	if p.shown = message; message != "" {
-		slog.Warn(argo.ShadowWarning, "set", nameOf(p.set.Meta).String(), "message", message)
+		slog.Warn(argo.ShadowWarning, "set", store.NameOf(&p.set.Meta).String(), "message", message)
 	}
 	condition := argo.SetCondition{Type: argo.ShadowWarning, Status: "True", Message: message, LastTransitionTime: argo.Now()}
-	p.store.Sets.Amend(nameOf(p.set.Meta), p.set.Meta.UID, func(set *argo.ApplicationSet) {
+	p.store.Sets.Amend(store.NameOf(&p.set.Meta), p.set.Meta.UID, func(set *argo.ApplicationSet) {
 		if message != "" {
 			set.Status.Conditions = append(slices.Clip(set.Status.Conditions), condition)
 		}

@@ -2,6 +2,8 @@ package appset
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/plumbcd/plumb/internal/store"
 )
 
 func newDurations() *prometheus.HistogramVec {
@@ -30,7 +32,7 @@ func (c *Controller) Describe(out chan<- *prometheus.Desc) {
 func (c *Controller) Collect(out chan<- prometheus.Metric) {
 	info, owned := descriptions()
 	for _, set := range c.store.Sets.All() {
-		name := nameOf(set.Meta)
+		name := store.NameOf(&set.Meta)
 		if !c.owns(name) {
 			continue
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/glob"
 	"github.com/plumbcd/plumb/internal/project"
+	"github.com/plumbcd/plumb/internal/store"
 )
 
 const parallelWrites = 16
@@ -154,7 +155,7 @@ func (p *pass) converge(ctx context.Context, generated []*argo.Application) erro
 	if !allowed.delete {
 		return p.send(ctx, append(writes, creations...))
 	}
-	living := slices.DeleteFunc(p.appsOf(nameOf(p.set.Meta)), deleting)
+	living := slices.DeleteFunc(p.appsOf(store.NameOf(&p.set.Meta)), deleting)
 	doomed := slices.DeleteFunc(slices.Clone(living), func(app *argo.Application) bool {
 		return count[app.Meta.Name] > 0
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/source"
+	"github.com/plumbcd/plumb/internal/store"
 )
 
 // steps returns those of the set's RollingSync, or none if it has another strategy.
@@ -82,7 +83,7 @@ func (p *pass) roll(ctx context.Context, generated []*argo.Application) []argo.R
 			byStep[m.step] = append(byStep[m.step], m)
 		}
 		if all = append(all, m); m.live != nil && time.Now().Before(m.pausedUntil()) {
-			p.queue.AddAfter(nameOf(p.set.Meta), time.Until(m.pausedUntil()))
+			p.queue.AddAfter(store.NameOf(&p.set.Meta), time.Until(m.pausedUntil()))
 		}
 	}
 	if passed, starting := next(steps, byStep); len(starting) > 0 && p.allCurrent(ctx, passed, starting) {

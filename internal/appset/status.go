@@ -15,6 +15,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/appset/generate"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -107,7 +108,7 @@ func rolloutCondition(rollout []argo.RolloutStatus) argo.SetCondition {
 }
 
 func (p *pass) resources() (listed []argo.ResourceStatus, count int) {
-	apps := p.appsOf(nameOf(p.set.Meta))
+	apps := p.appsOf(store.NameOf(&p.set.Meta))
 	limit, err := strconv.Atoi(p.setting("status.max.resources.count"))
 	if err != nil {
 		limit = defaultMaxListed

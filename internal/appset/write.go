@@ -18,6 +18,7 @@ import (
 	"github.com/plumbcd/plumb/internal/appset/generate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/project"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -51,7 +52,7 @@ func (p *pass) creation(want *argo.Application) write {
 		app.Spec, app.Meta.OwnerReferences = p.spec(want), []argo.OwnerReference{p.owner()}
 		_, err := p.call(ctx, argo.Applications, "", kube.Request{Method: http.MethodPost}, app)
 		if apierrors.IsAlreadyExists(err) {
-			p.queue.AddAfter(nameOf(p.set.Meta), firstRetry) // the watch is about to tell
+			p.queue.AddAfter(store.NameOf(&p.set.Meta), firstRetry) // the watch is about to tell
 			return nil
 		}
 		return err
@@ -63,7 +64,7 @@ func (p *pass) update(
 	ctx context.Context, want, live *argo.Application, allowed policy, ignored []ignoredPath,
 ) []write {
 	name := want.Meta.Name
-	if parent, _ := parentOf(live); parent != nameOf(p.set.Meta) && controllerOf(live.Meta) != nil {
+	if parent, _ := parentOf(live); parent != store.NameOf(&p.set.Meta) && controllerOf(live.Meta) != nil {
 		owner := controllerOf(live.Meta)
 		err := fmt.Errorf("the Application %s belongs to the %s %s", name, owner.Kind, owner.Name)
 		p.problems = append(p.problems, problem{name, "UpdateApplicationError", err, true})
@@ -174,7 +175,7 @@ func (p *pass) patchApp(ctx context.Context, live *argo.Application, patch manif
 	data, err := p.call(ctx, argo.Applications, live.Meta.Name, patchRequest(""), patch)
 	if err == nil {
 		p.store.Apps.Written(data)
-		slog.Info("updated an Application", "set", nameOf(p.set.Meta).String(), "application", live.Meta.Name)
+		slog.Info("updated an Application", "set", store.NameOf(&p.set.Meta).String(), "application", live.Meta.Name)
 	}
 	return err
 }
@@ -211,7 +212,7 @@ func (p *pass) confirmCurrent(ctx context.Context) error {
 	// The start of a deletion counts as a generation too.
 	generation, _ := o.Int("metadata", "generation")
 	if o.String("metadata", "uid") != p.set.Meta.UID || generation != p.set.Meta.Generation ||
-		!p.owns(nameOf(p.set.Meta)) {
+		!p.owns(store.NameOf(&p.set.Meta)) {
 		return errOutdated
 	}
 	return nil

@@ -68,7 +68,7 @@ func Run(ctx context.Context, loader *appstate.Loader) (*Report, error) {
 	})
 	for i, app := range apps {
 		group.Go(func() error {
-			name := r.name(store.Name{Namespace: app.Meta.Namespace, Name: app.Meta.Name})
+			name := r.name(store.NameOf(&app.Meta))
 			r.Apps[i] = judge(name, app, controller.Foresee(ctx, loader, app))
 			return nil
 		})

@@ -73,7 +73,7 @@ func (f *follower) claim(app *argo.Application) (done func()) {
 	if f.sending.Err() != nil || !f.options.Owns(app.Meta.Namespace, app.Meta.Name) {
 		return nil
 	}
-	claimed, done, ours := f.options.Claim(f.sending, store.Name{Namespace: app.Meta.Namespace, Name: app.Meta.Name})
+	claimed, done, ours := f.options.Claim(f.sending, store.NameOf(&app.Meta))
 	if ours && shard.Confirm(claimed) != nil {
 		done()
 		return nil

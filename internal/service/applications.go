@@ -19,6 +19,7 @@ import (
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/glob"
 	"github.com/plumbcd/plumb/internal/project"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 )
 
@@ -128,7 +129,7 @@ func (c *Caller) refresh(ctx context.Context, app *argo.Application, hard bool) 
 	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 	defer cancel()
 	known := false
-	err = c.await(ctx, nameOf(&asked.Meta), func() bool {
+	err = c.await(ctx, store.NameOf(&asked.Meta), func() bool {
 		if app = c.store.Apps.Get(asked.Meta.Namespace, asked.Meta.Name); app == nil {
 			return known
 		}

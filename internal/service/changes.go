@@ -47,7 +47,7 @@ func (s *Service) listen(only store.Name) *listener {
 			if app == nil {
 				app = old
 			}
-			f.tell(nameOf(&app.Meta))
+			f.tell(store.NameOf(&app.Meta))
 		})
 		s.store.Projects.Subscribe(func(_, _ *argo.Project) { f.tell(store.Name{}) })
 		s.store.OnInstallation(func(*argo.Installation) { f.tell(store.Name{}) })
@@ -108,8 +108,4 @@ func (s *Service) settle(ctx context.Context, seen func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)
 	defer cancel()
 	_ = s.await(ctx, store.Name{}, seen) // the write has succeeded either way
-}
-
-func nameOf(meta *argo.Meta) store.Name {
-	return store.Name{Namespace: meta.Namespace, Name: meta.Name}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 )
 
@@ -149,7 +150,7 @@ func (c *Caller) ListApps(_ context.Context, q api.AppQuery) (*api.AppList, erro
 	for _, r := range rows {
 		list.Items = append(list.Items, shown(r.app))
 		if concernOf(r.app).urgent() {
-			list.Reasons[nameOf(&r.app.Meta).String()] = Headline(r.app)
+			list.Reasons[store.NameOf(&r.app.Meta).String()] = Headline(r.app)
 		}
 	}
 	return list, nil

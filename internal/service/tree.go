@@ -11,6 +11,7 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -114,7 +115,7 @@ func (c *Caller) watchTree(ctx context.Context, q api.ResourceQuery, send func(*
 		return err
 	}
 	defer l.close()
-	changes := c.listen(nameOf(&l.App.Meta))
+	changes := c.listen(store.NameOf(&l.App.Meta))
 	defer changes.close()
 	admitted(ctx)
 	for last := (*api.Tree)(nil); ; {

@@ -49,7 +49,7 @@ func (c *Caller) watchApps(ctx context.Context, q api.AppQuery, send func(api.Ap
 			rulesChanged, w.Caller = c.Access.Changed(), c.As(c.User)
 			names = slices.Collect(maps.Keys(w.sent))
 			for _, app := range c.store.Apps.All() {
-				names = append(names, nameOf(&app.Meta))
+				names = append(names, store.NameOf(&app.Meta))
 			}
 		}
 		if q.Name != "" {

@@ -5,11 +5,15 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/kube"
 )
 
 // A Name identifies an object of a known kind.
 type Name struct{ Namespace, Name string }
+
+// NameOf returns the name of the object that has this metadata.
+func NameOf(meta *argo.Meta) Name { return Name{Namespace: meta.Namespace, Name: meta.Name} }
 
 func (n Name) String() string { return n.Namespace + "/" + n.Name }
 
