@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -93,6 +94,11 @@ func (f flat) hasUnder(path string) bool {
 }
 
 func text(value any) string { return string(must(json.Marshal(value, json.Deterministic(true)))) }
+
+// parse reads a value of a flat object. An absent one is nil.
+func parse(value string) any {
+	return must(manifest.FromJSON([]byte(`{"value":` + cmp.Or(value, "null") + "}")))["value"]
+}
 
 func withoutNulls(value any) any {
 	switch value := value.(type) {

@@ -25,6 +25,9 @@ func (s *story) agrees(o manifest.Object) error {
 				}
 			}
 		case s.set[path] == container && (s.ideal[path] == "" || live[path] == container):
+		// Nothing tells a controller's edit from the empty fields that its types add whenever it writes an object back.
+		case s.kind.Custom && s.controllers[path] == live[path] && live[path] != container &&
+			s.ideal[path] != container && isPadded(parse(live[path]), parse(s.ideal[path])):
 		case live[path] != s.ideal[path] && (len(s.theirs) == 0 || live[path] != s.set[path] && !s.isDefault(o, path)):
 			return fmt.Errorf("%s is %q, and should be %q", path, live[path], s.ideal[path])
 		}
@@ -52,6 +55,26 @@ func (s *story) agrees(o manifest.Object) error {
 		}
 	}
 	return nil
+}
+
+// isPadded reports whether live is ideal but for more fields that hold an empty map or list.
+func isPadded(live, ideal any) bool {
+	switch live := live.(type) {
+	case map[string]any:
+		ideal, ok := ideal.(map[string]any)
+		for name, value := range live {
+			_, set := ideal[name]
+			ok = ok && (set || text(value) == "{}" || text(value) == "[]")
+		}
+		for name, value := range ideal {
+			ok = ok && isPadded(live[name], value)
+		}
+		return ok
+	case []any:
+		ideal, ok := ideal.([]any)
+		return ok && slices.EqualFunc(live, ideal, isPadded)
+	}
+	return text(live) == text(ideal)
 }
 
 // isDefault reports whether the server would put a value back if it were taken out.
@@ -98,6 +121,10 @@ func (s *story) gitDecides(path string) bool {
 	}
 	// A Service's node ports go with its type.
 	if strings.HasSuffix(strings.ToLower(path), "nodeport") && s.ideal["/spec/type"] != before["/spec/type"] {
+		return true
+	}
+	// The server keeps serviceAccount and serviceAccountName equal, so no write can blank one and keep the other.
+	if strings.HasSuffix(path, "/serviceAccount") && s.set[path+"Name"] != "" {
 		return true
 	}
 	// A value that equals the one in the last-applied annotation cannot be told from it.

@@ -204,6 +204,16 @@ func TestAControllersSpellingIsNoChange(t *testing.T) {
 	s.wantChanges("spec.big spec.every spec.version")
 }
 
+func TestAnEmptyMapIsDriftOnlyFromAPerson(t *testing.T) {
+	s := newScene(t)
+	s.define(freeForm)
+	s.commit(widget("from: [{name: a}]")).sync()
+	s.edit("operator", "{spec: {from: [{name: a, resources: {}, args: []}]}}")
+	s.wantChanges("")
+	s.edit("kubectl-edit", "{spec: {from: [{name: a, namespaceSelector: {}}]}}")
+	s.wantChanges("spec.from[a].namespaceSelector")
+}
+
 func TestAUnionThatOnlyARuleDeclares(t *testing.T) {
 	s := newScene(t)
 	s.define(`{type: object, properties: {disk: {type: string}, bucket: {type: string}, note: {type: string}},

@@ -31,7 +31,7 @@ var (
 const casesPerSeed = 10
 
 // regressions are the seeds that have found faults in a long run. Every run includes them.
-var regressions = []int{5546, 5615, 6299}
+var regressions = []int{5546, 5615, 6299, 6474, 6611, 6882}
 
 const randomCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: k%[1]ds.property.example},
@@ -132,13 +132,14 @@ type story struct {
 	ideal        flat // git's object as the server would create it
 	set, wasSet  flat // the paths that git sets, and did at the last sync
 	theirs       flat // the values that others have written
+	controllers  flat // the values that a controller, and no person, wrote last
 	unsure       bool
 	passed       int
 }
 
 func (s *story) run(t *testing.T, seed int) error {
 	s.generator = generator{rand.New(rand.NewPCG(uint64(seed), 1))}
-	s.applier, s.theirs = patient(s.client, s.catalog), flat{}
+	s.applier, s.theirs, s.controllers = patient(s.client, s.catalog), flat{}, flat{}
 	named := fmt.Sprintf("{metadata: {name: o%d}, ", seed)
 	s.git = decode(t, strings.Replace(pick(s.generator, s.starts), "{", named, 1)).Object
 	s.git.Set(pick(s.generator, []string{s.plain, s.plain, s.plain, s.mutated}), "metadata", "namespace")
@@ -234,6 +235,9 @@ func (s *story) meddle() bool {
 			}
 			if (value != was[path] || was[twin] != now[twin]) && !isPosition(path) {
 				s.theirs[path] = value
+				if delete(s.controllers, path); manager == "operator" {
+					s.controllers[path] = value
+				}
 			}
 		}
 		// They have a say, too, where they removed a value or the server dropped one of theirs.

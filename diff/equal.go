@@ -142,22 +142,25 @@ func sameInstant(desired, live any) bool {
 }
 
 // respelt reports whether live is what a controller writes back after reading desired into its own Go types: the same
-// durations, times and quantities in their usual spelling. amounts says that strings here are quantities.
-func respelt(desired, live any, t *schema.Type, amounts bool) bool {
+// durations, times and quantities in their usual spelling. amounts says that strings here are quantities, and padded
+// that the writer may have added empty maps and lists for the fields of its types that were unset.
+func respelt(desired, live any, t *schema.Type, amounts, padded bool) bool {
 	switch desired := desired.(type) {
 	case map[string]any:
 		live, ok := live.(map[string]any)
 		for name, value := range live {
 			_, set := desired[name]
-			ok = ok && (set || isDefault(t, name, value) || !isScalar(value) && isZero(value))
+			ok = ok && (set || isDefault(t, name, value) || padded && !isScalar(value) && isZero(value))
 		}
 		for name, value := range desired {
-			ok = ok && respelt(value, live[name], t.Field(name), amounts || holdsAmounts(name))
+			ok = ok && respelt(value, live[name], t.Field(name), amounts || holdsAmounts(name), padded)
 		}
 		return ok
 	case []any:
 		live, ok := live.([]any)
-		return ok && slices.EqualFunc(desired, live, func(d, l any) bool { return respelt(d, l, t.Item(), false) })
+		return ok && slices.EqualFunc(desired, live, func(d, l any) bool {
+			return respelt(d, l, t.Item(), false, padded)
+		})
 	}
 	if same(desired, live, t) || sameInstant(desired, live) {
 		return true

@@ -65,7 +65,8 @@ func (w *walker) leaf(desired, live any, p place) (any, bool) {
 	}
 	// Without a type, a string outside spec may well be a ConfigMap's, in which every character counts.
 	custom := !builtIn(p.t) && (p.t != nil || w.path[0].field == "spec")
-	if theirs && custom && respelt(desired, live, p.t, holdsAmounts(w.name(0)) || holdsAmounts(w.name(1))) {
+	amounts := holdsAmounts(w.name(0)) || holdsAmounts(w.name(1))
+	if theirs && custom && respelt(desired, live, p.t, amounts, !p.ownedBy(owner.isPerson)) {
 		return nil, false
 	}
 	// The dry run may find that this is no change, and the field is git's all the same.
@@ -153,6 +154,7 @@ func (w *walker) list(desired, live []any, p place) ([]any, bool) {
 	repeated := func(key itemKey) bool { return wanted.repeats(key.id) || present.repeats(key.id) }
 	merged, changed, next, last, ordered := make([]any, 0, len(live)), false, 0, -1, true
 	newPorts := newPortNames(p.t, desired, wanted, present)
+	gone := map[string]bool{} // the repeated keys that have lost an item: a later one would only take its place
 	// keepOthers goes through the live items that git lacks, up to end, or if that is negative up to one that git has.
 	keepOthers := func(end int) {
 		for ; next < len(live) && (end < 0 || next < end); next++ {
@@ -165,7 +167,8 @@ func (w *walker) list(desired, live []any, p place) ([]any, bool) {
 			}
 			w.enter(step{list: p.t, item: item, index: next, key: key})
 			rest, edited := any(nil), true
-			if at := w.item(list, item, key); wanted.has(key.id) || newPorts != nil && newPorts[portName(item)] {
+			at := w.item(list, item, key)
+			if wanted.has(key.id) || gone[key.id] || newPorts != nil && newPorts[portName(item)] {
 				w.remove(item, at)
 			} else {
 				rest, edited = w.leftItem(item, at, p.t)
@@ -175,6 +178,8 @@ func (w *walker) list(desired, live []any, p place) ([]any, bool) {
 				merged = append(merged, item)
 			} else if rest != nil {
 				merged = append(merged, rest)
+			} else if present.repeats(key.id) && w.hold(at, item) != notHeld {
+				gone[key.id] = true
 			}
 		}
 	}
