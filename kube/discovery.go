@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -98,7 +98,7 @@ func (c *Client) Resource(ctx context.Context, gvk schema.GroupVersionKind) (Res
 	if r, ok := api.Find(gvk); ok {
 		return r, nil
 	}
-	if gvk.Version != "" && len(path.IsValidPathSegmentName(gvk.Group))+len(path.IsValidPathSegmentName(gvk.Version)) == 0 {
+	if gvk.Version != "" && len(content.IsPathSegmentName(gvk.Group))+len(content.IsPathSegmentName(gvk.Version)) == 0 {
 		if api, err = c.discovery.add(ctx, gvk.GroupVersion()); err != nil {
 			return Resource{}, fmt.Errorf("asking the cluster about %s: %w", gvk.GroupVersion(), err)
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -44,7 +44,7 @@ func (r Resource) Allows(verb string) bool { return r.Verbs == nil || slices.Con
 func (r Resource) Path(namespace, name string) (string, error) {
 	result := groupVersionPath(r.GroupVersion())
 	for _, segment := range []string{namespace, name} {
-		if faults := path.IsValidPathSegmentName(segment); len(faults) > 0 {
+		if faults := content.IsPathSegmentName(segment); len(faults) > 0 {
 			return "", fmt.Errorf("the name %q %s", segment, strings.Join(faults, " and "))
 		}
 	}

@@ -90,7 +90,7 @@ func (p *pass) clearHooks(ctx context.Context, pending []*task) (string, error) 
 		return "", nil
 	}
 	// The same hook may have run at an earlier stage of this sync, and that result must not be lost.
-	if err := p.releaseHooks(ctx, "running "+pending[0].position.String()); err != nil {
+	if err := p.releaseHooks(ctx, "running "+pending[0].String()); err != nil {
 		return "", err
 	}
 	_ = p.eachHook(ctx, pending, func(t *task) bool { return t.result == nil }, func(t *task, live manifest.Object) error {
@@ -102,12 +102,13 @@ func (p *pass) clearHooks(ctx context.Context, pending []*task) (string, error) 
 	})
 	waiting := ""
 	for _, t := range pending {
-		if isOutage(t.fault) {
+		switch {
+		case isOutage(t.fault):
 			return "", t.fault
-		} else if t.isHook() && t.fault != nil && ctx.Err() == nil {
+		case t.isHook() && t.fault != nil && ctx.Err() == nil:
 			p.start(t)
 			t.fail(t.fault)
-		} else if t.reason != "" && waiting == "" {
+		case t.reason != "" && waiting == "":
 			waiting = waitingFor(t.key, t.reason+", before it runs again as a hook", 0)
 		}
 	}

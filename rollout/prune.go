@@ -17,7 +17,7 @@ const (
 	Orphan     = "Orphan"
 )
 
-// ConfirmAnnotation, on an Application, confirms its deletions.
+// ConfirmAnnotation confirms the deletions of the Application that carries it.
 const ConfirmAnnotation = "argocd.argoproj.io/deletion-approved"
 
 // Spared returns why the object is never pruned, or never deleted with its set, or "". The verb is Prune or Delete.

@@ -79,12 +79,11 @@ func (r *Runner) begin(request Request, state State) *pass {
 }
 
 // start gives a task its result, if it has none.
-func (p *pass) start(t *task) *Result {
+func (p *pass) start(t *task) {
 	if t.result == nil {
 		t.result = &Result{Key: t.key, Version: t.resource().Version, Stage: t.stage, Hook: t.isHook(), Phase: Running}
 		p.results = append(p.results, t.result)
 	}
-	return t.result
 }
 
 func (t *task) end(outcome Outcome, phase Phase, message string) {

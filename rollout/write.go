@@ -90,7 +90,7 @@ func (p *pass) perform(ctx context.Context, t *task) error {
 			return p.prune(ctx, t)
 		case p.DryRun && (t.isHook() || t.item.Unserved != nil):
 			t.end(Synced, Succeeded, "created (dry run)")
-			return nil
+			return nil //nolint:nilerr // the real sync would bring the kind first
 		}
 		return p.write(ctx, t)
 	})

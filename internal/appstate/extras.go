@@ -27,7 +27,7 @@ type valuesRef struct {
 	Optional bool   `json:"optional"`
 }
 
-// ErrLeftOut, from Extras.Values, lets a render go on without those values.
+// ErrLeftOut lets a render go on without some values, when Extras.Values returns it.
 var ErrLeftOut = errors.New("the values are left out")
 
 // Extras are the inputs that an Application asks for with Plumb's own annotations.

@@ -57,7 +57,7 @@ func TestAnotherApplicationsCommitOnlyMovesTheRevision(t *testing.T) {
 		t.Errorf("the history is %+v", app.Status.History)
 	}
 	// With no selfHeal, an edit stays, although this revision has never been synced.
-	setValue(t, a, "c", "person", "edited")
+	setValue(t, a, "person", "edited")
 	a.Expect("sync=OutOfSync")
 	a.Refresh()
 	wantValue(t, a, "c", "edited")
@@ -68,7 +68,7 @@ func TestSelfHealRunsNoHooksAndBacksOffFromAFight(t *testing.T) {
 	a.Expect("sync=Synced", "phase=Succeeded")
 	uid := a.Live("v1", "Pod", "migrate").String("metadata", "uid")
 	testenv.Eventually(t, func() error {
-		setValue(t, a, "c", "rival", "theirs")
+		setValue(t, a, "rival", "theirs")
 		if summary := plumbtest.Summary(a.Read()); !strings.Contains(summary, "DriftWarning=") ||
 			!strings.Contains(summary, "data.v (by rival)") {
 			return fmt.Errorf("no fight is named in: %s", summary)

@@ -15,7 +15,7 @@ func TestASecondClusterComesHangsRecoversAndGoes(t *testing.T) {
 	near := start(t, automated, configMap("c", "one"))
 	other := testenv.Start(t, testenv.Options{NoControllers: true, Assets: os.Getenv("OLDEST_KUBEBUILDER_ASSETS")})
 	far := near.NewApp("{" + cascading + ", spec: {destination: {server: null, name: far}, " +
-		"syncPolicy: {automated: {prune: true}, syncOptions: [CreateNamespace=true]}}}")
+		"syncPolicy: {automated: {prune: true}, syncOptions: [CreateNamespace=true, PrunePropagationPolicy=background]}}}")
 	there := &plumbtest.App{Installation: new(*far.Installation), Name: far.Name}
 	there.Cluster = other
 	far.Expect("InvalidSpecError=", "far")

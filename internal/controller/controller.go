@@ -119,12 +119,8 @@ func (c *Controller) Resync() {
 	}
 }
 
-func nameOf(app *argo.Application) store.Name {
-	return store.Name{Namespace: app.Meta.Namespace, Name: app.Meta.Name}
-}
-
 func (c *Controller) appChanged(old, app *argo.Application) {
-	name := nameOf(cmp.Or(app, old))
+	name := store.NameOf(&cmp.Or(app, old).Meta)
 	switch {
 	case app == nil:
 		c.wake(name, work{reload: true})
@@ -170,7 +166,7 @@ func (c *Controller) Pushed(event push.Event) {
 		if slices.ContainsFunc(app.Spec.AllSources(), func(s argo.Source) bool {
 			return event.Affects(source.RefOf(s, app.Spec.ProjectName()))
 		}) {
-			c.wake(nameOf(app), work{notBefore: now})
+			c.wake(store.NameOf(&app.Meta), work{notBefore: now})
 			if !warmed && app.Status.SourceType != "Directory" {
 				c.loader.Renderer.Warm()
 				warmed = true

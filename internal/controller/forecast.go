@@ -7,6 +7,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/manifest"
 	"github.com/plumbcd/plumb/rollout"
 )
@@ -39,7 +40,7 @@ func Foresee(ctx context.Context, loader *appstate.Loader, app *argo.Application
 	}
 	c := newController(ctx, loader, nil)
 	c.stopped, c.shadow = true, true
-	t := &tracker{c: c, name: nameOf(app), memory: memory{session: loader.Open(func(bool) {})}}
+	t := &tracker{c: c, name: store.NameOf(&app.Meta), memory: memory{session: loader.Open(func(bool) {})}}
 	defer t.forget()
 	p := newPass(t, app, work{reload: true})
 	inputs, _ := p.resolve(ctx)

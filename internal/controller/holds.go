@@ -135,7 +135,7 @@ func (p *pass) lackOf(other *argo.Application) string {
 	case other.Status.Health.Status != string(health.Healthy):
 		return "is " + other.Status.Health.Status
 	case p.isAheadOf(other):
-		p.c.wake(nameOf(other), work{reload: true})
+		p.c.wake(store.NameOf(&other.Meta), work{reload: true})
 		return "has not seen this commit yet"
 	default:
 		return ""

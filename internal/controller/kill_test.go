@@ -27,12 +27,8 @@ type fuse struct {
 	created     map[string]int // Pods, by name
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func (f *fuse) wrap(next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(r *http.Request) (*http.Response, error) {
+	return testenv.Transport(func(r *http.Request) (*http.Response, error) {
 		if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || strings.HasSuffix(r.URL.Path, "/events") ||
 			strings.Contains(r.URL.Path, "/leases") {
 			return next.RoundTrip(r)

@@ -49,11 +49,11 @@ func task(name, image string, annotations ...string) string {
 		"spec: {restartPolicy: Never, containers: [{name: main, image: %s}]}\n", name, marks(annotations), image)
 }
 
-func deployment(name, image string, annotations ...string) string {
-	return fmt.Sprintf("---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: %s, annotations: %s}\nspec:\n"+
+func deployment(name, image string) string {
+	return fmt.Sprintf("---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: %s}\nspec:\n"+
 		"  selector: {matchLabels: {app: %[1]s}}\n"+
-		"  template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: %[3]s}]}}\n",
-		name, marks(annotations), image)
+		"  template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: %[2]s}]}}\n",
+		name, image)
 }
 
 // start commits manifests, and creates their Application under a running Plumb.
@@ -89,9 +89,10 @@ func wantGone(t *testing.T, a *plumbtest.App, kind, name string) {
 	})
 }
 
-func setValue(t *testing.T, a *plumbtest.App, name, manager, value string) {
+// setValue edits the ConfigMap c.
+func setValue(t *testing.T, a *plumbtest.App, manager, value string) {
 	t.Helper()
-	a.Patch(t, "v1", "ConfigMap", a.Name, name, manager, `{"data":{"v":"`+value+`"}}`)
+	a.Patch(t, "v1", "ConfigMap", a.Name, "c", manager, `{"data":{"v":"`+value+`"}}`)
 }
 
 // unblock lets a hanging Pod run.

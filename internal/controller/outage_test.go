@@ -39,7 +39,7 @@ func TestAServersTroubleRunsNoHookAgain(t *testing.T) {
 			in := plumbtest.Prepare(t, testenv.Shared(t))
 			in.Start(func(o *serve.Options) {
 				o.Cluster.Wrap(func(next http.RoundTripper) http.RoundTripper {
-					return roundTripper(func(r *http.Request) (*http.Response, error) {
+					return testenv.Transport(func(r *http.Request) (*http.Response, error) {
 						isWrite := r.Method != http.MethodGet && !r.URL.Query().Has("dryRun")
 						if isWrite && strings.Contains(r.URL.Path, "/configmaps") && writes.Add(1) <= tc.writes ||
 							r.URL.Path == "/readyz" && tc.unready {
@@ -71,7 +71,7 @@ func TestAHookThatTheCacheLacksIsNotTakenForDeleted(t *testing.T) {
 	var caughtUp atomic.Bool
 	a.Start(func(o *serve.Options) {
 		o.Cluster.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return roundTripper(func(r *http.Request) (*http.Response, error) {
+			return testenv.Transport(func(r *http.Request) (*http.Response, error) {
 				if query := r.URL.Query(); r.URL.Path == "/api/v1/pods" && !query.Has("watch") && !caughtUp.Swap(true) {
 					query.Set("labelSelector", "absent")
 					r.URL.RawQuery = query.Encode()
@@ -106,11 +106,11 @@ func TestEventsDuringAnOutageDoNotPutOffTheRecovery(t *testing.T) {
 func TestDriftThatMeetsACommitElsewhereRunsNoHook(t *testing.T) {
 	a := start(t, healing, task("migrate", "done", "hook: PreSync"), configMap("c", "one"))
 	a.Expect("sync=Synced", "phase=Succeeded")
-	setValue(t, a, "c", "somebody", "drifted")
+	setValue(t, a, "somebody", "drifted")
 	wantValue(t, a, "c", "one")
 	for range 2 { // repairs now back off, so the commit finds the drift
 		a.Expect("sync=Synced", "phase=Succeeded")
-		setValue(t, a, "c", "somebody", "drifted")
+		setValue(t, a, "somebody", "drifted")
 		commit := a.Push(files{"elsewhere": time.Now().String()})
 		wantValue(t, a, "c", "one")
 		a.Expect("sync=Synced", "revision="+commit)

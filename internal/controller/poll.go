@@ -33,7 +33,7 @@ func (c *Controller) pollAll(jitter time.Duration) {
 	byRepository := map[string][]store.Name{}
 	for _, app := range c.store.Apps.All() {
 		if sources := app.Spec.AllSources(); len(sources) > 0 {
-			byRepository[sources[0].RepoURL] = append(byRepository[sources[0].RepoURL], nameOf(app))
+			byRepository[sources[0].RepoURL] = append(byRepository[sources[0].RepoURL], store.NameOf(&app.Meta))
 		}
 	}
 	for url, names := range byRepository {

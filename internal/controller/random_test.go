@@ -45,7 +45,7 @@ func TestARestartKeepsAChartsRandomValues(t *testing.T) {
 	before := written()
 
 	in.Stop()
-	setValue(t, a, "c", "person", "drift")
+	setValue(t, a, "person", "drift")
 	unrelated := in.Repo.Commit(files{"README.md": "hello"})
 	in.Start(nil)
 	wantValue(t, a, "c", "one")

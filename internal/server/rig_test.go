@@ -99,7 +99,7 @@ type rig struct {
 
 // kubelet stands in for the kubelet, which the test cluster lacks, and notes watches.
 func (r *rig) kubelet(next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(request *http.Request) (*http.Response, error) {
+	return testenv.Transport(func(request *http.Request) (*http.Response, error) {
 		// The guard against a running Argo CD watches the Pods of the control namespace.
 		if request.URL.Query().Has("watch") && !strings.HasSuffix(request.URL.Path, "/"+r.control+"/pods") {
 			r.watchedResources.Store(path.Base(request.URL.Path), true)
@@ -114,10 +114,6 @@ func (r *rig) kubelet(next http.RoundTripper) http.RoundTripper {
 			Body: io.NopCloser(strings.NewReader(text))}, nil
 	})
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -308,17 +304,16 @@ func (r *rig) sync(name, body string) {
 	r.settled(name, argo.Synced)
 }
 
-func (r *rig) settled(name string, want argo.SyncCode) (app argo.Application) {
+func (r *rig) settled(name string, want argo.SyncCode) {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error {
 		body := r.ok("GET applications/"+name, "")
-		if app = parse[argo.Application](r.t, body); app.Operation != nil || app.Status.Sync.Status != want ||
+		if app := parse[argo.Application](r.t, body); app.Operation != nil || app.Status.Sync.Status != want ||
 			app.Status.Health.Status != "Healthy" {
 			return fmt.Errorf("%s is not %s and Healthy: %s", name, want, body)
 		}
 		return nil
 	})
-	return app
 }
 
 func (r *rig) deployShop() {

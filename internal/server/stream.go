@@ -41,7 +41,7 @@ func stream[Q, A any](path string, operation func(*caller, context.Context, Q, f
 		})
 		stop()
 		if pulse.Wait(); err == nil || x.r.Context().Err() != nil {
-			return nil
+			return nil //nolint:nilerr // the caller has gone, and there is nobody to tell
 		} else if !out.begun {
 			return err
 		}

@@ -132,7 +132,8 @@ func (c *Caller) repository(secretType, address, project, action string) (argo.C
 		r := repositoryOf(secret)
 		if !sameURL(address, r.Repo) || !c.Can(access.Repositories, action, repoName(r)) {
 			continue
-		} else if r.Project == project {
+		}
+		if r.Project == project {
 			return secret, nil
 		} else if project == "" {
 			found = append(found, secret)
@@ -236,11 +237,12 @@ func routeOf(r api.Repository) api.Repository {
 // checkRepository refuses what is malformed, and what would send a template's credentials another way than its own
 // unless the caller may change that template.
 func (c *Caller) checkRepository(r api.Repository) error {
-	if strings.TrimSpace(r.Repo) == "" {
+	switch {
+	case strings.TrimSpace(r.Repo) == "":
 		return invalid("the URL is missing")
-	} else if !slices.Contains([]string{"git", "helm", "oci"}, cmp.Or(r.Type, "git")) {
+	case !slices.Contains([]string{"git", "helm", "oci"}, cmp.Or(r.Type, "git")):
 		return invalid("the type is %q, but must be git, helm or oci", r.Type)
-	} else if hasSecrets(r) || routeOf(r) == (api.Repository{}) {
+	case hasSecrets(r) || routeOf(r) == (api.Repository{}):
 		return nil
 	}
 	// A Secret also serves its URL with ".git" or "/" at the end, and a template may cover only those.

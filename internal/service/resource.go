@@ -133,11 +133,12 @@ func (t *target) checkPatch(kind types.PatchType, patch string) error {
 		return invalid("patchType must be %s, %s or %s", types.MergePatchType, types.JSONPatchType,
 			types.StrategicMergePatchType)
 	}
-	if !t.isSecret() && !t.readsSecrets() {
+	switch {
+	case !t.isSecret() && !t.readsSecrets():
 		return nil
-	} else if strings.Contains(patch, mask+`"`) {
+	case strings.Contains(patch, mask+`"`):
 		return invalid("the patch holds a mask in place of a value")
-	} else if kind != types.JSONPatchType {
+	case kind != types.JSONPatchType:
 		return nil
 	}
 	operations, err := jsonpatch.DecodePatch([]byte(patch))
