@@ -132,6 +132,10 @@ func (s *story) gitDecides(path string) bool {
 	if s.set[path] != "" || flatten(last, s.kind)[path] == before[path] {
 		return true
 	}
+	// Once the server has dropped managedFields, an edit to a field of that annotation looks like a webhook's rewrite.
+	if s.before.Get("metadata", "managedFields") == nil && flatten(last, s.kind)[path] != "" {
+		return true
+	}
 	for ; path != ""; path = parentOf(path) {
 		item, _, isItem := strings.Cut(path[len(parentOf(path)):], "#")
 		first, second := parentOf(path)+item+"#1]", parentOf(path)+item+"#2]"

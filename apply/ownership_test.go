@@ -214,6 +214,16 @@ func TestAnEmptyMapIsDriftOnlyFromAPerson(t *testing.T) {
 	s.wantChanges("spec.from[a].namespaceSelector")
 }
 
+func TestAnItemGoesWithItsRepeats(t *testing.T) {
+	s := newScene(t)
+	s.commit(object("v1", "ServiceAccount", "secrets: [{name: a}, {name: a, uid: b}]"))
+	s.createAs(apply.Manager, "client-side")
+	s.edit("operator", "[{op: add, path: /secrets/1/uid, value: c}]")
+	s.commit(object("v1", "ServiceAccount", "")).wantChanges("secrets")
+	s.sync()
+	s.wantLive("{.secrets}", "")
+}
+
 func TestAUnionThatOnlyARuleDeclares(t *testing.T) {
 	s := newScene(t)
 	s.define(`{type: object, properties: {disk: {type: string}, bucket: {type: string}, note: {type: string}},

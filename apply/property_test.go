@@ -31,7 +31,7 @@ var (
 const casesPerSeed = 10
 
 // regressions are the seeds that have found faults in a long run. Every run includes them.
-var regressions = []int{5546, 5615, 6299, 6474, 6611, 6882}
+var regressions = []int{5546, 5615, 6299, 6474, 6611, 6882, 7855, 8208, 9040}
 
 const randomCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: k%[1]ds.property.example},
@@ -244,6 +244,14 @@ func (s *story) meddle() bool {
 		for _, path := range append(asked.paths(), was.paths()...) {
 			if now[path] == "" && !isPosition(path) {
 				s.theirs[path] = ""
+			}
+		}
+		// An edit inside a whole value takes it over even if the server then drops the edit. No trace of git's
+		// ownership is left, so the value is theirs unless the next sync claims it.
+		owners := func(o manifest.Object) string { return text(o.Get("metadata", "managedFields")) }
+		for path, value := range was {
+			if asked[path] != value && maps.Equal(was, now) && owners(stored) != owners(s.live) {
+				s.theirs[path] = value
 			}
 		}
 		// The server forgets every owner when someone writes a list item without its key.
