@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -86,9 +85,7 @@ func (f *pathFlags) connect(ctx context.Context) error {
 
 // open reads the flags and the files that they name. The workspace must be closed.
 func (f *pathFlags) open(cmd *cobra.Command, args []string) (*local.Workspace, error) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(300) // the command is short, and nearly all that it reads stays in use
-	}
+	collectAt(300) // the command is short, and nearly all that it reads stays in use
 	f.Paths, f.Stdin, f.NoFollow = args, cmd.InOrStdin(), !f.follow
 	if len(args) == 0 {
 		f.Paths = []string{"."}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -57,4 +58,11 @@ func newRoot() *cobra.Command {
 	)
 	addRemote(root)
 	return root
+}
+
+// collectAt sets by how many percent the heap grows between collections, unless the user has.
+func collectAt(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
 }

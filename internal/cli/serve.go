@@ -58,6 +58,7 @@ func newServe() *cobra.Command {
 			if err := setUpLogging(logFormat, logLevel); err != nil {
 				return err
 			}
+			collectAt(50) // a controller has CPU to spare, and is sized by its memory
 			if err := options.load(); err != nil {
 				return err
 			}

@@ -15,9 +15,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/push"
 	"github.com/plumbcd/plumb/internal/shard"
-	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
 )
 
@@ -156,21 +154,5 @@ func (c *Controller) wakeDependents(name store.Name) {
 	c.mu.Unlock()
 	for dependent := range dependents {
 		c.wake(dependent, work{reload: true})
-	}
-}
-
-// Pushed looks again at the sources that a push event concerns.
-func (c *Controller) Pushed(event push.Event) {
-	now, warmed := time.Now(), false
-	for _, app := range c.store.Apps.All() {
-		if slices.ContainsFunc(app.Spec.AllSources(), func(s argo.Source) bool {
-			return event.Affects(source.RefOf(s, app.Spec.ProjectName()))
-		}) {
-			c.wake(store.NameOf(&app.Meta), work{notBefore: now})
-			if !warmed && app.Status.SourceType != "Directory" {
-				c.loader.Renderer.Warm()
-				warmed = true
-			}
-		}
 	}
 }

@@ -79,7 +79,7 @@ func (p *pass) run(ctx context.Context) {
 	}
 	p.behind.Store(false)
 	if p.scope != nil {
-		if p.work.done == nil {
+		if !p.work.later {
 			defer p.c.background.hurry()()
 		}
 		defer p.c.enter(ctx, p.scope.To.Server)()

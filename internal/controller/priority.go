@@ -127,7 +127,7 @@ func (t *tracker) catchUpLater() {
 			return // another pass has done it
 		}
 		done := make(chan struct{})
-		t.wake(work{reload: true, done: done})
+		t.wake(work{reload: true, later: true, done: done})
 		select {
 		case <-done:
 		case <-time.After(gateLease):

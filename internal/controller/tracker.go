@@ -20,6 +20,8 @@ type work struct {
 	live   bool // one of its objects has changed, or a time has come
 	edited bool // the Application has changed, perhaps by the controller's own write
 	reload bool // the spec, the project or the settings have changed
+	// later is set for a pass from the backlog, to which nothing gives way.
+	later bool
 	// notBefore, if set, asks for the sources as they have been since that time.
 	notBefore time.Time
 	// done, if set, is closed after the pass.
@@ -28,10 +30,14 @@ type work struct {
 
 func (w *work) add(more work) {
 	w.live, w.edited, w.reload = w.live || more.live, w.edited || more.edited, w.reload || more.reload
+	w.later = w.later || more.later
 	if more.notBefore.After(w.notBefore) {
 		w.notBefore = more.notBefore
 	}
 	if more.done != nil {
+		if w.done != nil {
+			close(w.done) // only one can wait, and nothing but the order depends on it
+		}
 		w.done = more.done
 	}
 }
