@@ -227,7 +227,14 @@ func (s *story) meddle() bool {
 		}
 		now := flatten(stored, s.kind)
 		maps.DeleteFunc(s.theirs, func(path, value string) bool { return now[path] != value })
+		// Beside a list item without its key, later servers record no write: git's field still seems to be git's.
+		entries := stored.Maps("metadata", "managedFields")
+		unrecorded := len(entries) > 0 &&
+			!slices.ContainsFunc(entries, func(e manifest.Object) bool { return e["manager"] == manager })
 		for path, value := range now {
+			if unrecorded && s.wasSet[path] != "" {
+				continue
+			}
 			// Whoever repeats an item's key becomes the owner of the first item too.
 			twin := path
 			if at := strings.LastIndex(path, "#1]"); at >= 0 {
