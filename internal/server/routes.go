@@ -126,6 +126,10 @@ func (s *server) routes() []route {
 		call("GET", "certificates", (*caller).ListCertificates),
 		call("POST", "certificates", (*caller).CreateCertificates),
 		call("DELETE", "certificates", (*caller).DeleteCertificates),
+		call("GET", "gpgkeys", (*caller).ListGPGKeys),
+		call("GET", "gpgkeys/{keyID}", (*caller).GetGPGKey),
+		call("POST", "gpgkeys", (*caller).CreateGPGKeys),
+		call("DELETE", "gpgkeys", (*caller).DeleteGPGKey),
 
 		call("GET", "account", (*caller).ListAccounts),
 		call("GET", "account/{name}", (*caller).GetAccount),

@@ -12,6 +12,9 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/armor"
+	"github.com/ProtonMail/go-crypto/openpgp/packet"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/plumbcd/plumb/internal/api"
@@ -54,7 +57,20 @@ func (r *rig) remoteCluster() string {
 		"tlsClientConfig":{"insecure":true}}}`, config.Host, config.BearerToken)
 }
 
+// signingKey returns a new key's id, and a request that holds its private part too, which must not be kept.
+func (r *rig) signingKey() (id, body string) {
+	entity, err := openpgp.NewEntity("release", "", "", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA})
+	check(r.t, err)
+	var data strings.Builder
+	block, err := armor.Encode(&data, openpgp.PrivateKeyType, nil)
+	check(r.t, err)
+	check(r.t, entity.SerializePrivate(block, nil))
+	check(r.t, block.Close())
+	return entity.PrimaryKey.KeyIdString(), fmt.Sprintf(`{"keyData":%q}`, data.String())
+}
+
 func samples(r *rig) []sample {
+	keyID, keyData := r.signingKey()
 	pem, _, err := cert.GenerateSelfSignedCertKey("git.example", nil, nil)
 	check(r.t, err)
 	const app, creds = "applications/shop", `{"url":"https://git.example/team","username":"u","password":"canary-creds"}`
@@ -170,6 +186,11 @@ func samples(r *rig) []sample {
 			"certType":"https","certData":"` + base64.StdEncoding.EncodeToString(pem) + `"}]}`},
 		{class: reading, line: "GET certificates", shows: `"certSubType":"rsa"`},
 		{class: writing, line: "DELETE certificates?hostNamePattern=git.*", shows: "git.example"},
+		{class: writing, line: "POST gpgkeys", body: keyData, shows: `"keyID":"` + keyID},
+		{class: writing, line: "POST gpgkeys", body: keyData, shows: `"skipped":["` + keyID},
+		{class: reading, line: "GET gpgkeys", shows: `"owner":"release`},
+		{class: reading, line: "GET gpgkeys/" + keyID, shows: "BEGIN PGP PUBLIC KEY BLOCK"},
+		{class: writing, line: "DELETE gpgkeys?keyID=" + keyID},
 
 		{class: filtered, line: "GET account", shows: `"name":"admin"`},
 		{class: reading, line: "GET account/admin", shows: "login"},

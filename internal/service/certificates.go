@@ -76,7 +76,7 @@ func (s *Service) certificates(q api.CertificateQuery) (all []api.Certificate) {
 	return slices.DeleteFunc(all, func(c api.Certificate) bool { return !selectsCertificate(q, c) })
 }
 
-// editTrust changes one of the two ConfigMaps of trust.
+// editTrust changes one of the ConfigMaps of trust.
 func (s *Service) editTrust(ctx context.Context, name string, edit func(data map[string]string)) error {
 	return editConfig[string](ctx, s, kube.ConfigMaps, name, func(config *argo.Config) error {
 		config.Labels[argo.PartOfLabel] = "argocd"
