@@ -158,6 +158,7 @@ func TestBrowserCreatesAnApplication(t *testing.T) {
 	b.sees("tbody", name)
 	b.await("document.documentElement.scrollWidth <= innerWidth")
 	b.click("[data-switch-theme]")
+	b.await("document.cookie.includes('plumb.theme=dark')") // the browser stores it a moment after the click
 	b.open("/applications")
 	b.await("document.documentElement.dataset.theme == 'dark'")
 }
