@@ -81,7 +81,10 @@ func scripted(run func(*script, []string)) func(*testscript.TestScript, bool, []
 
 func (s *script) cluster([]string) {
 	cluster := testenv.Shared(s.t)
-	s.Setenv("NS", cluster.Install(s.t))
+	control := cluster.Install(s.t)
+	// Scripts run side by side, and their Applications share names.
+	cluster.Patch(s.t, "v1", "ConfigMap", control, "argocd-cm", "script", `{"data":{"installationID":"`+control+`"}}`)
+	s.Setenv("NS", control)
 	s.Setenv("DEST", cluster.Namespace(s.t))
 	s.Setenv("KUBECONFIG", s.MkAbs(".kubeconfig"))
 	config, err := clientcmd.LoadFromFile(cluster.Kubeconfig)

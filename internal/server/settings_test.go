@@ -139,8 +139,8 @@ func TestRequestsAreGuarded(t *testing.T) {
 	r.expect(http.StatusRequestEntityTooLarge, "", "POST session", `"`+strings.Repeat("x", 16<<10)+`"`)
 	r.expect(http.StatusBadRequest, r.admin, "POST applications", strings.Repeat(`{"spec":`, 100_000))
 	r.expect(http.StatusUnauthorized, "", "POST session", `{"username":"admin","password":"wrong"}`)
-	r.expect(http.StatusUnauthorized, "", "GET gpgkeys", "")
-	r.expect(http.StatusNotFound, r.admin, "GET gpgkeys", "", `"code":5`)
+	r.expect(http.StatusUnauthorized, "", "GET nothing", "")
+	r.expect(http.StatusNotFound, r.admin, "GET nothing", "", `"code":5`)
 	r.ok("POST applications", "\ufeff"+strings.ReplaceAll(application("saved", "default", "shop", ""), "\n", "\r\n"))
 	if settings := r.expect(http.StatusOK, "", "GET settings", ""); strings.Contains(settings, r.control) {
 		t.Errorf("the public settings are %s", settings)
