@@ -121,7 +121,7 @@ func (p *pass) mergeOperation(app *argo.Application, was argo.Status) {
 		}
 		return
 	}
-	if theirs != nil && theirs.Phase == argo.Terminating && !p.started {
+	if theirs != nil && theirs.Phase == argo.Terminating {
 		terminating := *ours
 		terminating.Phase = argo.Terminating
 		app.Status.OperationState = &terminating
