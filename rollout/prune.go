@@ -53,6 +53,7 @@ func (p *pass) awaitConfirmation(pending []*task) string {
 			continue
 		}
 		if reason := t.stale.Confirmation("Prune", p.Options); reason != "" {
+			p.unconfirmed = true
 			return waitingFor(t.key, toBeConfirmed(reason), 0)
 		}
 	}

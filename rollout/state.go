@@ -50,4 +50,6 @@ type State struct {
 	Err error
 	// Again is set where the sync waits for something that no change of an object will announce.
 	Again time.Duration
+	// Unconfirmed is set where the sync waits for a Request that is Confirmed.
+	Unconfirmed bool
 }

@@ -27,6 +27,8 @@ type pass struct {
 	results []*Result // in the order in which they began, with those of objects that are gone
 	saved   time.Time
 
+	unconfirmed bool // a prune waits for a confirmation
+
 	mu      sync.Mutex
 	unsaved bool // a hook has ended since the last save
 	again   time.Duration
@@ -97,7 +99,8 @@ func (t *task) pending() bool { return t.result == nil || t.result.Outcome == ""
 func (t *task) running() bool { return t.result != nil && t.result.Phase == Running }
 
 func (p *pass) state(phase Phase, message string) State {
-	state := State{Phase: phase, Message: message, Again: p.again, Results: make([]Result, len(p.results))}
+	state := State{Phase: phase, Message: message, Again: p.again, Unconfirmed: p.unconfirmed}
+	state.Results = make([]Result, len(p.results))
 	for i, result := range p.results {
 		state.Results[i] = *result
 	}

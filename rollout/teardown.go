@@ -83,17 +83,27 @@ func (r *Runner) CleanHooks(ctx context.Context, d Teardown, stage Stage) error 
 	return errors.Join(faults...)
 }
 
+// Unconfirmed says which confirmation DeleteObjects waits for, or returns "".
+func (d Teardown) Unconfirmed() string {
+	for _, o := range d.Present {
+		if reason := o.Confirmation("Delete", d.Options); reason != "" && !d.Confirmed && o.Spared("Delete", d.Options) == "" {
+			return waitingFor(o.Object.Key(), toBeConfirmed(reason), 0)
+		}
+	}
+	return ""
+}
+
 // DeleteObjects deletes a set's objects from the highest wave down. It spares CRDs, and objects that ask to be kept.
 func (r *Runner) DeleteObjects(ctx context.Context, d Teardown) (waiting string, err error) {
+	if waiting = d.Unconfirmed(); waiting != "" {
+		return waiting, nil
+	}
 	var doomed []*task
 	top := math.MinInt
 	for i, o := range d.Present {
 		marks, key := MarksOf(o.Object), o.Object.Key()
 		if o.Spared("Delete", d.Options) != "" {
 			continue
-		}
-		if reason := o.Confirmation("Delete", d.Options); reason != "" && !d.Confirmed {
-			return waitingFor(key, toBeConfirmed(reason), 0), nil
 		}
 		doomed, top = append(doomed, &task{position: position{Sync, marks.Wave}, key: key, stale: &d.Present[i]}), max(top, marks.Wave)
 	}

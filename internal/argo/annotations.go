@@ -63,6 +63,8 @@ const (
 	ShadowWarning = "ShadowWarning"
 	// DeletionWarning says what a deletion waits for.
 	DeletionWarning = "DeletionWarning"
+	// ConfirmationWarning is there while a prune or the deletion waits for a confirmation.
+	ConfirmationWarning = "ConfirmationWarning"
 )
 
 // Pause returns why automated sync rests at a time, or nil, and when that ends (zero for never).

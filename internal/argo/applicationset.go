@@ -146,6 +146,9 @@ type SetStatus struct {
 	Rest              Rest             `json:",embed"`
 }
 
+// DeletionNeedsConfirmation is the reason of a set's condition ErrorOccurred while a large deletion waits.
+const DeletionNeedsConfirmation = "DeletionNeedsConfirmation"
+
 // A SetCondition is one aspect of an ApplicationSet's state. Its status is True or False.
 type SetCondition struct {
 	Type               string    `json:"type"`

@@ -62,6 +62,9 @@ func (p *pass) farewells() []farewell {
 	}
 	cascade := func(suffix, propagation string) farewell {
 		return farewell{argo.ResourcesFinalizer + suffix, func(ctx context.Context, r *rollout.Runner, d rollout.Teardown) (string, error) {
+			if unconfirmed := d.Unconfirmed(); unconfirmed != "" {
+				p.conditions.Add(argo.ConfirmationWarning, errors.New(unconfirmed))
+			}
 			d.Propagation = propagation
 			waiting, err := r.DeleteObjects(ctx, d)
 			// An object that cannot be read may still be there.

@@ -226,6 +226,9 @@ func (p *pass) roll(ctx context.Context, request rollout.Request) {
 	case progress.Again > 0:
 		p.wakeBy(time.Now().Add(progress.Again))
 	}
+	if progress.Unconfirmed && err == nil {
+		p.conditions.Add(argo.ConfirmationWarning, errors.New(progress.Message))
+	}
 }
 
 // mustAnnounce reports whether an operation is stored as Running before it writes. An automated sync that nobody

@@ -11,7 +11,6 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/service"
-	"github.com/plumbcd/plumb/rollout"
 )
 
 const maxEvents = 200
@@ -68,12 +67,9 @@ func (s *subject) Paused() string { return paused(s.App) }
 
 // AwaitsConfirmation reports whether a prune or the deletion waits for somebody's word.
 func (s *subject) AwaitsConfirmation() bool {
-	asks := func(message string) bool { return strings.Contains(message, rollout.ConfirmAnnotation) }
-	state := s.App.Status.OperationState
-	return state != nil && !state.Phase.Done() && asks(state.Message) ||
-		slices.ContainsFunc(s.App.Status.Conditions, func(c argo.Condition) bool {
-			return c.Type == argo.DeletionWarning && asks(c.Message)
-		})
+	return slices.ContainsFunc(s.App.Status.Conditions, func(c argo.Condition) bool {
+		return c.Type == argo.ConfirmationWarning
+	})
 }
 
 // Owner returns the ApplicationSet that made the Application, if one did.
@@ -227,8 +223,8 @@ func (v *appView) Differing() (n int) {
 func (v *appView) Warnings() []argo.Condition {
 	return slices.DeleteFunc(slices.Clone(v.App.Status.Conditions), func(c argo.Condition) bool {
 		covered := len(v.Reasons) > 0 && (c.IsError() || c.Type == argo.ManifestWarning && len(v.Reasons[0].Faults) > 0)
-		return covered || c.Type == argo.DeletionWarning || c.Type == argo.DriftWarning ||
-			c.Type == argo.SyncHeldWarning && v.Paused() != ""
+		return covered || c.Type == argo.DeletionWarning || c.Type == argo.ConfirmationWarning ||
+			c.Type == argo.DriftWarning || c.Type == argo.SyncHeldWarning && v.Paused() != ""
 	})
 }
 

@@ -215,6 +215,31 @@ func TestRemovalsNeedConsent(t *testing.T) {
 	s.until(home, "/a is missing")
 }
 
+func TestOnlyAWaitingDeletionAsksForConfirmation(t *testing.T) {
+	s := parallelSite(t)
+	const asks = "A deletion waits for a confirmation"
+	s.Configure(`{"resource.customizations.health.ConfigMap": "return {status = obj.data.mode == 'calm' and 'Healthy' ` +
+		`or 'Progressing', message = 'see argocd.argoproj.io/deletion-approved'}"}`)
+	annotated := func(name, mode, annotation string) string {
+		return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, data: {mode: %s}, metadata: {name: %s, "+
+			"annotations: {argocd.argoproj.io/%s}}}", mode, name, annotation)
+	}
+	app := s.deploy("", files{"app/a.yaml": annotated("guarded", "calm", "sync-options: Delete=confirm")})
+	home := s.home(app)
+	s.commit("Add a slow one", files{"app/b.yaml": annotated("slow", "wild", "sync-wave: '-1'")})
+	app.StartSync("{}")
+	app.Expect("phase=Running", "see argocd.argoproj.io/deletion-approved")
+	if strings.Contains(s.get(home), asks) {
+		t.Error("a message that names the annotation passes for a deletion that waits")
+	}
+	s.expect(http.StatusBadRequest, home+"/confirm", nil, "nothing waits")
+
+	s.submit(home+"/delete", url.Values{"name": {app.Name}})
+	s.until(home, asks)
+	s.submit(home+"/confirm", url.Values{}, "guarded", "Delete=confirm")
+	s.until("/applications", "No applications")
+}
+
 func TestTimelineShowsWhatASyncWaitsFor(t *testing.T) {
 	s := parallelSite(t)
 	hook := `{apiVersion: batch/v1, kind: Job, metadata: {generateName: %s-, annotations: {argocd.argoproj.io/hook: %s,

@@ -2,9 +2,9 @@ package web
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/appset"
@@ -25,16 +25,20 @@ type setView struct {
 	Events     capped[api.Event]
 }
 
+// confirmation finds what a deletion would do, and the code that confirms it.
+var confirmation = regexp.MustCompile(`^([^;]*);.* ` + regexp.QuoteMeta(appset.ConfirmAnnotation) + `=([\w-]+)`)
+
 func (x *request) setView(set *argo.ApplicationSet) *setView {
 	v := &setView{ApplicationSet: set, MayConfirm: x.Caller.CanSet("update", set)}
 	for _, c := range set.Status.Conditions {
-		if c.Type == "ErrorOccurred" && c.Status == "True" {
-			v.Problem = c.Message
+		if c.Type != "ErrorOccurred" || c.Status != "True" {
+			continue
 		}
-	}
-	const howTo = "; to confirm it, annotate the set with " + appset.ConfirmAnnotation + "="
-	if before, after, asks := strings.Cut(v.Problem, howTo); asks {
-		v.Problem, v.Code = before, strings.TrimRight(strings.Fields(after + " ;")[0], ";")
+		// The CRD has no field for the code, so it is read from where a user of kubectl reads it.
+		v.Problem = c.Message
+		if parts := confirmation.FindStringSubmatch(c.Message); c.Reason == argo.DeletionNeedsConfirmation && parts != nil {
+			v.Problem, v.Code = parts[1], parts[2]
+		}
 	}
 	return v
 }
