@@ -35,6 +35,7 @@ type memory struct {
 	settled map[string]*argo.Application
 	// refreshed holds the revisions for which each Application was last asked to refresh.
 	refreshed map[string][]string
+	lookup    lookup
 	// sentStatus is the digest of the status last written, and sentVersion the set's version after that.
 	sentStatus  [sha256.Size]byte
 	sentVersion string
@@ -49,7 +50,8 @@ type generation struct {
 	err      error
 	began    time.Time
 	backoff  time.Duration
-	spec     int64 // the set's metadata.generation
+	retryAt  time.Time // when a service's rate limit ends
+	spec     int64     // the set's metadata.generation
 	settings *settings
 	project  *argo.Project
 }
@@ -94,6 +96,9 @@ func (p *pass) generation(ctx context.Context) *generation {
 	g := &generation{spec: p.set.Meta.Generation, settings: p.settings,
 		project: p.store.Project(p.set.Spec.ProjectName())}
 	_, asked := p.set.Meta.Annotations[refreshAnnotation]
+	if last != nil && !asked && last.waits(g) {
+		return last
+	}
 	pushed, due := p.pushed.Swap(false), !p.due.IsZero() && !time.Now().Before(p.due)
 	if last != nil && !asked && !pushed && !due && !last.outdatedBy(g) {
 		return last
@@ -111,12 +116,22 @@ func (p *pass) generation(ctx context.Context) *generation {
 		if retry := time.Now().Add(g.backoff); p.due.IsZero() || retry.Before(p.due) {
 			p.due = retry
 		}
-		if refusal, ok := errors.AsType[*scm.Refusal](g.err); ok && refusal.RetryAt.After(p.due) {
-			p.due = refusal.RetryAt
+		if refusal, ok := errors.AsType[*scm.Refusal](g.err); ok {
+			g.retryAt = refusal.RetryAt
+		}
+		if g.retryAt.After(p.due) {
+			p.due = g.retryAt
 		}
 	}
 	p.generated.Store(g)
 	return g
+}
+
+// waits reports whether a rate limit still holds for next. Only another spec or token may get past it.
+func (g *generation) waits(next *generation) bool {
+	was, now := g.settings, next.settings
+	return time.Now().Before(g.retryAt) && g.spec == next.spec &&
+		!anyDiffers(g.Secrets, was.Secrets, now.Secrets) && !anyDiffers(g.ConfigMaps, was.ConfigMaps, now.ConfigMaps)
 }
 
 // outdatedBy reports whether the inputs of next could give another outcome. Most changes of a Secret cannot, and must

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
@@ -64,6 +65,46 @@ func TestATemplatedProjectGetsNoProjectsCredentials(t *testing.T) {
 		_, err := r.inputs(set, in).Tree(t.Context(), source.Ref{URL: host.URL + "/r", Project: project})
 		if loggedIn.Load() != want {
 			t.Errorf("project %q: logged in is %v, with the error %v", project, !want, err)
+		}
+	}
+}
+
+func TestARateLimitIsWaitedOut(t *testing.T) {
+	r := newRig(t)
+	var calls atomic.Int32
+	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		calls.Add(1)
+		w.Header().Set("Retry-After", "3600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer host.Close()
+	set, err := argo.DecodeApplicationSet(fmt.Appendf(nil, `{"spec": {"generators": [{"clusters": {}},
+		{"pullRequest": {"github": {"api": %q, "owner": "o", "repo": "r"}}}]}}`, host.URL))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := &pass{Controller: r.Controller, set: set, memory: &memory{}}
+	install := func(in *argo.Installation) { p.settings = &settings{in, destination.Parse(in, nil)} }
+	for _, step := range []struct {
+		name   string
+		change func()
+		calls  int32
+	}{
+		{"the start", func() { install(&argo.Installation{}) }, 1},
+		{"a push", func() { p.pushed.Store(true) }, 1},
+		{"a new cluster", func() {
+			install(&argo.Installation{Secrets: map[string]argo.Config{"far": {
+				Labels: map[string]string{argo.SecretTypeLabel: "cluster"},
+				Data:   map[string]string{"name": "far", "server": "https://far.example"},
+			}}})
+		}, 1},
+		{"the limit's end", func() { p.generated.Load().retryAt = time.Now() }, 2},
+		{"a new spec", func() { set.Meta.Generation++ }, 3},
+		{"a refresh", func() { set.Meta.Annotations = map[string]string{refreshAnnotation: "true"} }, 4},
+	} {
+		step.change()
+		if p.generation(t.Context()); calls.Load() != step.calls || time.Until(p.due) < 30*time.Minute {
+			t.Fatalf("after %s: got %d calls, want %d; the next is at %v", step.name, calls.Load(), step.calls, p.due)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package appset
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -124,16 +125,17 @@ func (p *pass) allCurrent(ctx context.Context, passed, starting []*member) bool 
 	if p.refreshed == nil {
 		p.refreshed = map[string][]string{}
 	}
-	now, current := time.Now(), true
+	members := slices.Concat(passed, starting)
+	notBefore, current := p.lookup.notBefore(members), true
 	resolved := map[source.Ref]string{}
 	var refreshes []write
-	for _, m := range slices.Concat(passed, starting) {
+	for _, m := range members {
 		name := m.live.Meta.Name
 		var latest []string
 		for _, s := range m.live.Spec.AllSources() {
 			ref := source.RefOf(s, m.live.Spec.ProjectName())
 			if resolved[ref] == "" {
-				snapshot, err := p.sources.Resolve(ctx, ref, now)
+				snapshot, err := p.sources.Resolve(ctx, ref, notBefore)
 				if err != nil {
 					p.problems = append(p.problems,
 						problem{name, syncReason, fmt.Errorf("the rollout waits: %w", err), true})
@@ -161,6 +163,28 @@ func (p *pass) allCurrent(ctx context.Context, passed, starting []*member) bool 
 		clear(p.refreshed)
 	}
 	return current
+}
+
+// lookupLife is how long a lookup serves a rollout that stands still.
+const lookupLife = 30 * time.Second
+
+// A lookup is the last time that a rollout asked its repositories for their revisions.
+type lookup struct {
+	at    time.Time
+	about [sha256.Size]byte // the members, with their specs and revisions
+}
+
+// notBefore returns how fresh an answer must be. Each change of a member's status brings a pass, so a rollout that
+// cannot go on would otherwise ask as often.
+func (l *lookup) notBefore(members []*member) time.Time {
+	var text []byte
+	for _, m := range members {
+		text = fmt.Appendln(text, m.live.Meta.UID, m.specDigest(), m.revisions())
+	}
+	if about := sha256.Sum256(text); about != l.about || time.Since(l.at) > lookupLife {
+		*l = lookup{time.Now(), about}
+	}
+	return l.at
 }
 
 const syncReason = "SyncApplicationError"
@@ -194,7 +218,11 @@ func (p *pass) sendOrNote(ctx context.Context, writes []write) bool {
 	if err != nil && !errors.Is(err, errOutdated) {
 		p.problems = append(p.problems, problem{reason: syncReason, err: err, transient: true})
 	}
-	return err == nil && len(p.problems) == before
+	made := err == nil && len(p.problems) == before
+	if made && len(writes) > 0 && p.forecast == nil {
+		p.lookup = lookup{} // the rollout has moved
+	}
+	return made
 }
 
 func (m *member) status(previous argo.RolloutStatus) argo.RolloutStatus {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -124,4 +125,44 @@ func TestDeletionInReverse(t *testing.T) {
 	r.until("a! d", r.apps)
 	r.release("a")
 	r.until("<nil>", r.field("ApplicationSet", "set", "kind"))
+}
+
+func TestARolloutThatStandsStillLooksUpOnce(t *testing.T) {
+	for name, stall := range map[string]func(*rig, *pass){
+		"a member lags":          func(r *rig, p *pass) { p.refreshed = map[string][]string{"a": {r.repo.Commit(nil)}} },
+		"the repository is down": func(r *rig, _ *pass) { r.repo.SetDown(true) },
+		"a shadow looks on":      func(_ *rig, p *pass) { p.forecast = &Forecast{} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, revision := rolledOut(t)
+			set := r.store.Sets.Get(r.namespace, "set")
+			r.stop()
+			r.disowned.Store(true)
+			r.start()
+			r.report("a", revision, argo.OutOfSync, healthy, "")
+			live, err := r.store.FreshApp(t.Context(), r.namespace, "a")
+			if err != nil {
+				t.Fatal(err)
+			}
+			p := &pass{Controller: r.Controller, settings: &settings{Installation: r.store.Installation()},
+				set: set, memory: &memory{}}
+			stall(r, p)
+			asks := func() bool {
+				before := r.repo.Requests()
+				if members := []*member{{want: live, live: live}}; p.allCurrent(t.Context(), nil, members) {
+					p.start(t.Context(), members)
+				}
+				return r.repo.Requests() > before
+			}
+			if !asks() {
+				t.Fatal("the first pass does not ask")
+			}
+			if first := p.lookup.at; asks() && time.Since(first) < lookupLife {
+				t.Error("a pass with no news asks again")
+			}
+			if p.lookup.at = time.Now().Add(-2 * lookupLife); !asks() {
+				t.Error("an old answer still serves")
+			}
+		})
+	}
 }

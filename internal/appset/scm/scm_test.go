@@ -241,9 +241,10 @@ func TestAListIsWholeOrAnError(t *testing.T) {
 		"short limit": {429, map[string]string{"Retry-After": "0"}, "<nil>"},
 		"long limit": {403, map[string]string{"X-RateLimit-Remaining": "0",
 			"X-RateLimit-Reset": strconv.FormatInt(reset.Unix(), 10)}, "rate limited"},
-		"forbidden": {403, nil, "403 Forbidden"},
-		"broken":    {502, nil, "502 Bad Gateway"},
-		"gone":      {404, nil, "a page of the list is gone"},
+		"overloaded": {503, map[string]string{"Retry-After": "600"}, "rate limited"},
+		"forbidden":  {403, nil, "403 Forbidden"},
+		"broken":     {502, nil, "502 Bad Gateway"},
+		"gone":       {404, nil, "a page of the list is gone"},
 	} {
 		var requests atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

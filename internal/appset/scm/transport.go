@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -89,7 +90,8 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // retryAt reads the headers of GitHub, GitLab and Azure DevOps. It returns zero for what is no rate limit.
 func retryAt(response *http.Response) time.Time {
-	if response.StatusCode != http.StatusTooManyRequests && response.StatusCode != http.StatusForbidden {
+	limits := []int{http.StatusTooManyRequests, http.StatusForbidden, http.StatusServiceUnavailable}
+	if !slices.Contains(limits, response.StatusCode) {
 		return time.Time{}
 	}
 	header := func(name string) string { return cmp.Or(response.Header.Get("X-"+name), response.Header.Get(name)) }
