@@ -344,3 +344,40 @@ func TestASetAdoptsNothingFromAnotherProject(t *testing.T) {
 	r.patch("Application", "a", `{"spec": {"project": "default"}}`)
 	r.until("a", r.field("Application", "a", "spec", "source", "path"))
 }
+
+func TestASetWaitsForANameThatAnotherGivesUp(t *testing.T) {
+	r := newRig(t)
+	r.cluster.Apply(t, r.namespace, r.manifest("former", list("a")))
+	r.until("a", r.apps)
+	r.cluster.Apply(t, r.namespace, r.manifest("former", list("")))
+	r.until("a!", r.apps)
+	r.apply(list("a"))
+	r.until(".*waits until another.*", r.health)
+	r.release("a")
+	r.until(".*name:set .*", r.field("Application", "a", "metadata", "ownerReferences"))
+}
+
+func TestAnApplicationThatHasJustLeftItsSetIsNotDeleted(t *testing.T) {
+	r := newRig(t)
+	r.apply(list("a"))
+	r.until("1", r.field("ApplicationSet", "set", "status", "resourcesCount"))
+	set, stale := r.store.Sets.Get(r.namespace, "set"), r.store.Apps.Get(r.namespace, "a")
+	r.stop()
+	r.patch("Application", "a", `{"metadata": {"ownerReferences": null}}`)
+	p := &pass{Controller: r.Controller, settings: r.settings.Load(), set: set}
+	if err := p.delete(t.Context(), stale); err != nil || r.apps() != "a" {
+		t.Errorf("got %q, %v", r.apps(), err)
+	}
+}
+
+func TestObjectsArePreservedFromTheChangeThatAsksForIt(t *testing.T) {
+	r := newRig(t)
+	const preserve = ", syncPolicy: {preserveResourcesOnDeletion: true}"
+	const patch = ", templatePatch: 'metadata: {finalizers: [" + argo.ResourcesFinalizer + "]}'"
+	r.apply(list("a b c"))
+	r.until("a b c", r.apps)
+	r.apply(list("a b") + preserve + patch)
+	r.until("a b c!", r.apps)
+	r.apply(list("a") + preserve)
+	r.until("a c!", r.apps)
+}

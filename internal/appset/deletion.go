@@ -1,6 +1,7 @@
 package appset
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plumbcd/plumb/internal/argo"
@@ -84,11 +86,15 @@ func (p *pass) deletions(apps []*argo.Application) []write {
 	return writes
 }
 
-func (p *pass) delete(ctx context.Context, app *argo.Application) error {
-	// The objects of a cluster that is no longer registered cannot be deleted, and are left as they are.
-	_, err := p.settings.clusters.Find(app.Spec.Destination, app.Spec.ProjectName())
-	kept := withoutFinalizer(app.Meta)
-	if errors.Is(err, destination.ErrNotRegistered) && len(kept) < len(app.Meta.Finalizers) {
+// delete reads the Application again, since the watch may not have told yet that it has left the set. The garbage
+// collector releases it just before it lets a set go that was deleted with --cascade=orphan.
+func (p *pass) delete(ctx context.Context, planned *argo.Application) error {
+	set := store.NameOf(&p.set.Meta)
+	app, err := p.store.FreshApp(ctx, planned.Meta.Namespace, planned.Meta.Name)
+	if parent, _ := parentOf(app); err != nil || parent != set || app.Meta.UID != planned.Meta.UID {
+		return unlessGone(err)
+	}
+	if kept := withoutFinalizer(app.Meta); len(kept) < len(app.Meta.Finalizers) && p.leavesObjects(app) {
 		if err := p.patchApp(ctx, app, manifest.Object{"metadata": map[string]any{"finalizers": kept}}); err != nil {
 			return err
 		}
@@ -96,11 +102,31 @@ func (p *pass) delete(ctx context.Context, app *argo.Application) error {
 	err = p.store.Client.Delete(ctx, argo.Applications, app.Meta.Namespace, app.Meta.Name,
 		kube.DeleteOptions{UID: app.Meta.UID})
 	if err == nil {
-		slog.Info("deleted an Application", "set", store.NameOf(&p.set.Meta).String(), "application", app.Meta.Name)
-	} else if apierrors.IsNotFound(err) {
+		slog.Info("deleted an Application", "set", set.String(), "application", app.Meta.Name)
+	}
+	return unlessGone(err)
+}
+
+func unlessGone(err error) error {
+	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err
+}
+
+// leavesObjects reports whether an Application's objects outlive it, whatever finalizer it has.
+func (p *pass) leavesObjects(app *argo.Application) bool {
+	// It may have left the set in the very change that asked for this, and so have had no update. A finalizer that a
+	// template or patch names still counts.
+	if p.set.Spec.SyncPolicy.PreserveResourcesOnDeletion {
+		spec, _ := json.Marshal(p.set.Spec) // it was read from JSON
+		if !bytes.Contains(spec, []byte(argo.ResourcesFinalizer)) {
+			return true
+		}
+	}
+	// The objects of a cluster that is no longer registered cannot be deleted.
+	_, err := p.settings.clusters.Find(app.Spec.Destination, app.Spec.ProjectName())
+	return errors.Is(err, destination.ErrNotRegistered)
 }
 
 // withoutFinalizer drops the resources finalizer in each of its forms.

@@ -148,7 +148,13 @@ func (p *pass) converge(ctx context.Context, generated []*argo.Application) erro
 			p.invalid(name, err)
 		case live == nil:
 			creations = append(creations, p.creation(want))
-		case live.Meta.DeletionTimestamp.IsZero() && (p.settled[name] == nil || !sameApp(p.settled[name], live)):
+		case deleting(live):
+			// Only the end of the set's own Applications brings a pass.
+			if parent, _ := parentOf(live); parent != store.NameOf(&p.set.Meta) {
+				err := fmt.Errorf("the Application %s waits until another of that name has been deleted", name)
+				p.problems = append(p.problems, problem{name, "CreateApplicationError", err, true})
+			}
+		case p.settled[name] == nil || !sameApp(p.settled[name], live):
 			writes = append(writes, p.update(ctx, want, live, allowed, ignored)...)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plumbcd/plumb/internal/appset/generate"
 	"github.com/plumbcd/plumb/internal/argo"
@@ -142,10 +141,8 @@ func (p *pass) writeStatus(ctx context.Context, status argo.SetStatus) error {
 	}
 	patch := map[string]any{"metadata": map[string]string{"uid": p.set.Meta.UID}, "status": members}
 	written, err := p.call(ctx, argo.ApplicationSets, p.set.Meta.Name, patchRequest("status"), patch)
-	if apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
-		return err
+	if err != nil {
+		return unlessGone(err)
 	}
 	p.store.Sets.Written(written)
 	header, err := kube.ReadHeader(written)
