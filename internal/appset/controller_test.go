@@ -230,7 +230,7 @@ func TestPoliciesAndOwnership(t *testing.T) {
 func TestDryRun(t *testing.T) {
 	r := newRig(t)
 	r.stop()
-	r.params("applicationsetcontroller.dryrun: 'true'")
+	r.params("applicationsetcontroller.dryrun: 'true '")
 	r.start()
 	r.apply(list("a b"))
 	r.until(".*holds back changes to 2 Applications.*", r.health)

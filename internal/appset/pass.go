@@ -209,7 +209,7 @@ func (p *pass) send(ctx context.Context, writes []write) error {
 	if len(writes) == 0 {
 		return nil
 	}
-	if dryRun, _ := strconv.ParseBool(p.setting("dryrun")); dryRun {
+	if generate.Restricted(p.setting("dryrun"), false) {
 		err := fmt.Errorf("applicationsetcontroller.dryrun holds back changes to %d Applications", len(writes))
 		p.problems = append(p.problems, problem{reason: "DryRun", err: err})
 		return nil

@@ -18,7 +18,7 @@ import (
 
 // steps returns those of the set's RollingSync, or none if it has another strategy.
 func (p *pass) steps() []argo.RolloutStep {
-	if p.set.Spec.Strategy.Type != "RollingSync" || p.setting("enable.progressive.syncs") == "false" {
+	if p.set.Spec.Strategy.Type != "RollingSync" || strings.EqualFold(p.setting("enable.progressive.syncs"), "false") {
 		return nil
 	}
 	return p.set.Spec.Strategy.RollingSync.Steps

@@ -237,11 +237,3 @@ func (r *run) configMap(name string) argo.Config {
 	r.result.ConfigMaps = append(r.result.ConfigMaps, name)
 	return r.Installation.ConfigMaps[name]
 }
-
-// setting returns one of the ApplicationSet controller's keys in argocd-cmd-params-cm.
-func (r *run) setting(key string) string { return Setting(r.Installation, key) }
-
-// Setting returns one of the ApplicationSet controller's keys in argocd-cmd-params-cm, such as "policy".
-func Setting(in *argo.Installation, key string) string {
-	return in.Param("applicationsetcontroller." + key)
-}

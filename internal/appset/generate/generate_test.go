@@ -149,7 +149,7 @@ func TestGenerators(t *testing.T) {
 
 	inputs := fixture()
 	inputs.Installation.ConfigMaps[argo.ParamsConfigMap] = argo.Config{
-		Data: map[string]string{"applicationsetcontroller.enable.new.git.file.globbing": "true"},
+		Data: map[string]string{"applicationsetcontroller.enable.new.git.file.globbing": "True"},
 	}
 	expect(t, inputs, [][3]string{
 		{git(`files: [{path: envs/*/c.*}]`), "{{.path.path}}", "envs/dev; envs/empty"},
@@ -323,8 +323,10 @@ func TestCodeHostsAndWhoMayUseThem(t *testing.T) {
 			"flat {{repository_id}} {{branchNormalized}} {{short_sha_7}} {{labels}}", "12345678 a 0123456 x,y"},
 		{`{scmProvider: {awsCodeCommit: {}}}`, "x", "error: awsCodeCommit is not supported"},
 	})
-	expect(t, with("argocd", "enable.tokenref.strict.mode=true"),
-		[][3]string{{pulls(ref), "x", "error: lacks the label"}})
+	const refused = "error: lacks the label"
+	for value, want := range map[string]string{"true": refused, "true\n": refused, "yes": refused, "False": "x"} {
+		expect(t, with("argocd", "enable.tokenref.strict.mode="+value), [][3]string{{pulls(ref), "x", want}})
+	}
 	expect(t, with("argocd", "enable.scm.providers=false"),
 		[][3]string{{pulls(""), "x", "error: turns this generator off"}})
 	expect(t, with("argocd", "allowed.scm.providers=https://other"), [][3]string{{pulls(""), "x", "error: is not in"}})

@@ -63,7 +63,7 @@ func (r *run) directories(tree source.Tree, g *argo.GitGenerator) ([]params, err
 
 func (r *run) files(tree source.Tree, g *argo.GitGenerator) ([]params, error) {
 	compile := pathspec
-	if r.setting("enable.new.git.file.globbing") == "true" {
+	if strings.EqualFold(r.setting("enable.new.git.file.globbing"), "true") {
 		compile = doubleStarPattern
 	}
 	found, err := find(tree, g.Files, compile, func(name string, e source.Entry) (bool, error) {

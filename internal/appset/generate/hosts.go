@@ -67,8 +67,7 @@ func (a access) foreign() bool {
 
 func (a access) Permits(api string) error {
 	allowed := project.SplitList(a.setting("allowed.scm.providers"))
-	enabled := a.setting("enable.scm.providers")
-	if on, _ := strconv.ParseBool(enabled); !on && enabled != "" {
+	if Restricted(a.setting("enable.scm.providers"), true) {
 		return errors.New("applicationsetcontroller.enable.scm.providers turns this generator off")
 	}
 	switch {
@@ -89,7 +88,7 @@ func (a access) DefaultToken(variable string) string {
 
 func (a access) Secret(ctx context.Context, ref argo.SecretRef) (string, error) {
 	value, labels, err := a.read(ctx, kube.Secrets, ref.SecretName, ref.Key)
-	strict, _ := strconv.ParseBool(a.setting("enable.tokenref.strict.mode"))
+	strict := Restricted(a.setting("enable.tokenref.strict.mode"), false)
 	if err == nil && strict && labels[argo.SecretTypeLabel] != "scm-creds" {
 		return "", fmt.Errorf("the Secret %s lacks the label %s=scm-creds", ref.SecretName, argo.SecretTypeLabel)
 	}

@@ -19,7 +19,10 @@ func openAzure(_ context.Context, h host) (service, error) {
 	return azure{h}, nil
 }
 
-type azureList[T any] struct{ Value []T }
+func azureList[T any](ctx context.Context, a azure, location string) ([]T, error) {
+	answer, err := get[struct{ Value list[T] }](ctx, a.host, location)
+	return answer.Value.or(err)
+}
 
 func shortRef(ref string) string { return strings.TrimPrefix(ref, "refs/heads/") }
 
@@ -34,11 +37,11 @@ func (a azure) pullRequests(ctx context.Context) ([]PullRequest, error) {
 	}
 	all, err := pages(0, func(skip int) ([]pull, int, error) {
 		location := fmt.Sprintf("%s%s&$top=%d&$skip=%d", a.at(a.Repo, "pullrequests"), azureVersion, pageSize, skip)
-		page, err := get[azureList[pull]](ctx, a.host, location)
-		if len(page.Value) < pageSize {
-			return page.Value, 0, err
+		page, err := azureList[pull](ctx, a, location)
+		if len(page) < pageSize {
+			return page, 0, err
 		}
-		return page.Value, skip + len(page.Value), err
+		return page, skip + len(page), err
 	})
 	all = slices.DeleteFunc(all, func(pr pull) bool { return pr.LastMergeSourceCommit.CommitID == "" })
 	return labelled(convert(all, func(pr pull) PullRequest {
@@ -56,8 +59,8 @@ func (a azure) repositories(ctx context.Context, _ bool) ([]Repository, error) {
 		ID, Name, DefaultBranch, RemoteURL string
 		IsDisabled                         bool
 	}
-	all, err := get[azureList[repository]](ctx, a.host, a.api+azureVersion)
-	usable := slices.DeleteFunc(all.Value, func(r repository) bool { return r.DefaultBranch == "" || r.IsDisabled })
+	all, err := azureList[repository](ctx, a, a.api+azureVersion)
+	usable := slices.DeleteFunc(all, func(r repository) bool { return r.DefaultBranch == "" || r.IsDisabled })
 	return convert(usable, func(r repository) Repository {
 		return Repository{Organization: a.Organization, Name: r.Name, ID: r.ID, URL: r.RemoteURL,
 			Branch: shortRef(r.DefaultBranch)}
@@ -75,8 +78,8 @@ func (a azure) branches(ctx context.Context, r Repository) ([]branch, error) {
 		one, err := get[stats](ctx, a.host, location+"&name="+url.QueryEscape(r.Branch))
 		return []branch{tip(one)}, err
 	}
-	all, err := get[azureList[stats]](ctx, a.host, location)
-	return convert(all.Value, tip), err
+	all, err := azureList[stats](ctx, a, location)
+	return convert(all, tip), err
 }
 
 func (a azure) stat(ctx context.Context, r Repository, path string) error {

@@ -2,40 +2,10 @@ package scm
 
 import (
 	"context"
-	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 )
-
-// get reads the JSON at a URL into a new T, whose fields match members in any case. An empty answer is not found.
-func get[T any](ctx context.Context, h host, location string) (value T, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
-	if err != nil {
-		return value, err
-	}
-	request.Header.Set("Accept", "application/json")
-	response, err := h.client.Do(request)
-	if err != nil {
-		return value, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusNoContent {
-		return value, errNotFound
-	}
-	if err := json.UnmarshalRead(response.Body, &value, json.MatchCaseInsensitiveNames(true)); err != nil {
-		return value, fmt.Errorf("%s did not answer with the JSON of its API", request.URL.Redacted())
-	}
-	return value, nil
-}
-
-// at returns the URL of a path below the API. Slashes in the parts stay, and all else is escaped.
-func (h host) at(parts ...string) string {
-	return h.api + (&url.URL{Path: "/" + strings.Join(parts, "/")}).EscapedPath()
-}
 
 type cloneLinks struct{ Clone []struct{ Name, Href string } }
 
@@ -56,10 +26,11 @@ func openBitbucket(_ context.Context, h host) (service, error) { return bitbucke
 func bitbucketPages[T any](ctx context.Context, b bitbucket, first string) ([]T, error) {
 	return pages(first, func(location string) ([]T, string, error) {
 		page, err := get[struct {
-			Values []T
+			Values list[T]
 			Next   string
 		}](ctx, b.host, location)
-		return page.Values, page.Next, err
+		items, err := page.Values.or(err)
+		return items, page.Next, err
 	})
 }
 
@@ -128,14 +99,15 @@ func openBitbucketServer(_ context.Context, h host) (service, error) {
 func serverPages[T any](ctx context.Context, b bitbucketServer, location string) ([]T, error) {
 	return pages(0, func(start int) ([]T, int, error) {
 		page, err := get[struct {
-			Values        []T
+			Values        list[T]
 			IsLastPage    bool
 			NextPageStart int
 		}](ctx, b.host, location+"?limit=100&start="+strconv.Itoa(start))
 		if page.IsLastPage {
 			page.NextPageStart = 0
 		}
-		return page.Values, page.NextPageStart, err
+		items, err := page.Values.or(err)
+		return items, page.NextPageStart, err
 	})
 }
 
