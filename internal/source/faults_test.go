@@ -264,3 +264,15 @@ func TestReadersAreBounded(t *testing.T) {
 	}
 	wantFile(t, first, "a", "1")
 }
+
+func TestTheWorkingDirectoryIsNotNeeded(t *testing.T) {
+	r, s, gone := testenv.NewRepo(t), newStore(t, Options{AllowLocal: true}), t.TempDir()
+	r.Commit(data{"a": "1"})
+	addSubmodules(r, map[string][2]string{"self": {r.Dir, r.Git("rev-parse", "HEAD")}})
+	t.Chdir(gone)
+	check(t, os.Remove(gone))
+	wantFile(t, resolve(t, s, Ref{URL: r.Dir}).Tree, "self/a", "1")
+	local, err := LocalCommit(r.Dir, "HEAD")
+	check(t, err)
+	wantFile(t, local.Tree, "a", "1")
+}

@@ -43,7 +43,7 @@ func gitCommand(ctx context.Context, gitDir string, args ...string) *exec.Cmd {
 	if gitDir != "" {
 		cmd.Env = append(cmd.Env, "GIT_DIR="+gitDir)
 	}
-	cmd.WaitDelay = time.Second
+	cmd.Dir, cmd.WaitDelay = "/", time.Second // git fails in a working directory that has been deleted
 	return cmd
 }
 
