@@ -150,7 +150,7 @@ type diskWriter struct {
 
 func (w diskWriter) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
-	if err != nil {
+	if w.store.wrote(int64(n)); err != nil {
 		w.store.makeRoom()
 		return n, diskError(err)
 	}

@@ -235,6 +235,60 @@ func TestWhatIsUnusedGoes(t *testing.T) {
 	}
 }
 
+// age makes a repository, or one of its commits, look unused for an hour.
+func age(g *gitRepository, commit string) {
+	then := time.Now().Add(-time.Hour)
+	if commit == "" {
+		g.used.Store(then.Unix())
+		return
+	}
+	g.commits.mu.Lock()
+	defer g.commits.mu.Unlock()
+	g.commits.slots[commit].used = then
+}
+
+func TestAboveItsLimitTheCacheKeepsOnlyWhatIsInUse(t *testing.T) {
+	t.Parallel()
+	const size = 256 << 10
+	busy, idle, s := testenv.NewRepo(t), testenv.NewRepo(t), newStore(t, Options{MaxDisk: 7 * size / 2})
+	push := func(r *testenv.Repo) (Snapshot, string) {
+		noise := make([]byte, size)
+		_, _ = rand.Read(noise)
+		r.Commit(data{"noise": string(noise)})
+		return resolve(t, s, Ref{URL: r.URL}), string(noise)
+	}
+	push(idle)
+	first, was := push(busy)
+	second, _ := push(busy)
+	g := gitOf(t, s, Ref{URL: busy.URL})
+	age(gitOf(t, s, Ref{URL: idle.URL}), "")
+	age(g, first.Revision)
+	age(g, second.Revision)
+
+	last, is := push(busy)
+	eventually(t, "one commit is left", func() bool { return sizeOf(s.dir) < 2*size })
+	before := busy.Requests()
+	if wantFile(t, last.Tree, "noise", is); busy.Requests() != before {
+		t.Error("the commit in use was dropped")
+	}
+	wantFile(t, first.Tree, "noise", was)
+}
+
+func TestARepositoryOutlivesAllItsCommits(t *testing.T) {
+	t.Parallel()
+	r, s := testenv.NewRepo(t), newStore(t, Options{})
+	r.Commit(data{"a": "1"})
+	ref := Ref{URL: r.URL}
+	g := gitOf(t, s, ref)
+	age(g, resolve(t, s, ref).Revision)
+	s.expire(time.Now().Add(-time.Minute))
+	g.compacting.Wait()
+	if _, err := g.packs.reader.read(r.Git("rev-parse", "HEAD")); !errors.Is(err, errNoObject) {
+		t.Errorf("the unused commit is still there: %v", err)
+	}
+	wantFile(t, resolve(t, s, ref).Tree, "a", "1")
+}
+
 func TestTheUsersGitIsNotNeededOrHeeded(t *testing.T) {
 	r, s := testenv.NewRepo(t), newStore(t, Options{})
 	r.Commit(data{"a": "1"})

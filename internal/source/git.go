@@ -272,6 +272,8 @@ func (g *gitRepository) object(c *commit, id string) (object, error) {
 
 // compact frees the disk of commits that are no longer used.
 func (g *gitRepository) compact() {
+	g.store.merging.Lock()
+	defer g.store.merging.Unlock()
 	g.commits.expire(time.Now().Add(-keptCommitTime), keptCommits)
 	keep := map[string]bool{}
 	for id, c := range g.commits.all() {
@@ -286,7 +288,9 @@ func (g *gitRepository) compact() {
 
 func (g *gitRepository) expire(before time.Time) {
 	g.listings.expire(before, 0)
-	g.commits.expire(before, keptCommits)
+	if len(g.commits.expire(before, 0)) > 0 {
+		g.compacting.Go(g.compact)
+	}
 	g.modules.expire(before, 0)
 	discard(g.lfs.expire(before, 0))
 }

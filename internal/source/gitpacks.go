@@ -27,6 +27,7 @@ var errPack = fail(ErrUnavailable, "git cannot store what it fetched")
 type packs struct {
 	dir    string
 	limit  int64
+	wrote  func(bytes int64)
 	reader objectReader
 
 	mu                 sync.Mutex   // held while the folder changes
@@ -38,7 +39,7 @@ type packs struct {
 }
 
 func newPacks(r *repository) *packs {
-	p := &packs{dir: filepath.Join(r.dir, "git"), limit: r.store.options.MaxDownload}
+	p := &packs{dir: filepath.Join(r.dir, "git"), limit: r.store.options.MaxDownload, wrote: r.store.wrote}
 	p.reader.command = func(args ...string) *exec.Cmd { return gitCommand(r.ctx, p.dir, args...) }
 	p.reader.crowd = &r.store.readers
 	return p
@@ -100,6 +101,7 @@ func (p *packs) receive(ctx context.Context, fetch func(io.Writer) error) error 
 	err = fetch(pack)
 	if s.close(); err == nil && cmd.ProcessState.Success() {
 		p.count, p.size = p.count+1, p.size+pack.size
+		p.wrote(pack.size)
 		return nil
 	}
 	partial, _ := filepath.Glob(filepath.Join(p.packDir(), "tmp_*"))

@@ -31,8 +31,10 @@ type Options struct {
 	Patience time.Duration
 	// MaxDownload limits the bytes of one fetch, and of one archive packed or unpacked: 1 GiB by default.
 	MaxDownload int64
-	// KeepUnused is how long a repository or chart outlives its last use: 6 hours by default.
+	// KeepUnused is how long a repository, commit or chart outlives its last use: 6 hours by default.
 	KeepUnused time.Duration
+	// MaxDisk is the size of the cache above which it keeps only what is in use: 2 GiB by default.
+	MaxDisk int64
 }
 
 // A Store resolves Refs. It is safe for concurrent use.
@@ -46,8 +48,11 @@ type Store struct {
 	objects *objectCache
 	readers readerCrowd
 	tokens  tokens
-	full    chan struct{} // says that the disk may be full
 	work    sync.WaitGroup
+
+	full, grown chan struct{} // say that the disk may be full, and that the cache should be measured
+	written     atomic.Int64  // bytes, since the last such measurement
+	merging     sync.Mutex    // lets one repository merge its packs at a time
 
 	settings atomic.Pointer[settings]
 
@@ -70,8 +75,10 @@ func NewStore(dataDir string, options Options) *Store {
 	options.Patience = cmp.Or(options.Patience, 30*time.Second)
 	options.MaxDownload = cmp.Or(options.MaxDownload, 1<<30)
 	options.KeepUnused = cmp.Or(options.KeepUnused, 6*time.Hour)
+	options.MaxDisk = cmp.Or(options.MaxDisk, 2<<30)
 	s := &Store{
-		options: options, metrics: newMetrics(options.Metrics), objects: newObjectCache(), full: make(chan struct{}, 1),
+		options: options, metrics: newMetrics(options.Metrics), objects: newObjectCache(),
+		full: make(chan struct{}, 1), grown: make(chan struct{}, 1),
 		repositories: map[repositoryKey]*repository{}, routes: map[route]*repository{},
 	}
 	s.tokens.current = map[tokenKey]*oauth2.Token{}
@@ -130,7 +137,7 @@ func (s *Store) Warnings() []string { return s.settings.Load().warnings }
 
 // Resolve returns the content that ref stands for. It uses a listing of refs, an index or a list of tags that was
 // begun at or after notBefore; the zero time takes whatever is known. Callers share each lookup and fetch, and its
-// failure too. A commit, version or digest that was resolved before needs no network.
+// failure too. A commit, version or digest that was resolved lately needs no network.
 //
 // Errors wrap ErrNotFound, ErrUnavailable or ErrDenied where one of them is the cause. Reading a tree can use the
 // network too: for a submodule, for a file in LFS, or if the data directory was damaged.
@@ -235,39 +242,4 @@ func (s *Store) drop(r *repository) {
 	clear(s.routes)
 	s.metrics.forget(r.name)
 	s.work.Go(r.close)
-}
-
-// makeRoom is called when a write has failed.
-func (s *Store) makeRoom() {
-	select {
-	case s.full <- struct{}{}:
-	default:
-	}
-}
-
-// sweep drops what has not been used for long, and when the disk may be full, what has not been used lately.
-func (s *Store) sweep() {
-	ticker := time.NewTicker(s.options.KeepUnused / 4)
-	defer ticker.Stop()
-	for {
-		age := s.options.KeepUnused
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-		case <-s.full:
-			age = min(age, 2*downloadTime)
-		}
-		before := time.Now().Add(-age)
-		s.tokens.issuing.expire(before, 0)
-		s.mu.Lock()
-		for _, r := range s.repositories {
-			if r.used.Load() < before.Unix() {
-				s.drop(r)
-			} else {
-				r.content.expire(before)
-			}
-		}
-		s.mu.Unlock()
-	}
 }
