@@ -29,7 +29,7 @@ func claimFolder(dataDir string, work *sync.WaitGroup) (dir string, release func
 	work.Go(func() {
 		for _, entry := range others {
 			// A lock without a folder may be one that another Store is about to take.
-			if other := filepath.Join(parent, entry.Name()); !strings.HasSuffix(other, ".lock") {
+			if other := filepath.Join(parent, entry.Name()); isClaimed(entry.Name()) {
 				lock := flock.New(other + ".lock")
 				if free, _ := lock.TryLock(); free {
 					removeFolder(other, lock)
@@ -38,6 +38,11 @@ func claimFolder(dataDir string, work *sync.WaitGroup) (dir string, release func
 		}
 	})
 	return dir, func() { removeFolder(dir, lock) }
+}
+
+// isClaimed reports whether a name is one that claimFolder gives. Anything else in its place is the user's.
+func isClaimed(name string) bool {
+	return len(name) == len(rand.Text()) && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
 }
 
 func removeFolder(dir string, lock *flock.Flock) {

@@ -214,8 +214,8 @@ func TestWhatIsUnusedGoes(t *testing.T) {
 	neighbour := NewStore(dir, Options{})
 	defer neighbour.Close()
 	resolve(t, neighbour, Ref{URL: r.URL})
-	abandoned := filepath.Join(dir, "sources", "abandoned")
-	check(t, os.Mkdir(abandoned, 0o700))
+	abandoned, users := filepath.Join(dir, "sources", rand.Text()), filepath.Join(dir, "sources", "shop")
+	check(t, errors.Join(os.Mkdir(abandoned, 0o700), os.Mkdir(users, 0o700)))
 
 	s := NewStore(dir, Options{KeepUnused: time.Second})
 	defer s.Close()
@@ -233,6 +233,8 @@ func TestWhatIsUnusedGoes(t *testing.T) {
 	if neighbour.Close(); countFiles(dir) != 0 {
 		t.Error("Close left files")
 	}
+	_, err := os.Stat(users)
+	check(t, err)
 }
 
 // age makes a repository, or one of its commits, look unused for an hour.
