@@ -31,7 +31,7 @@ type repositoryKey struct {
 	kind          kind
 	url           string
 	own, template secretID
-	foreign       bool // gets no login: an anonymous Ref, or a submodule on another server
+	foreign       bool // gets no login: an anonymous Ref, or a submodule that its parent's is not meant for
 }
 
 // A repository is the part that all kinds share.

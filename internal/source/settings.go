@@ -149,7 +149,7 @@ func (s *settings) match(address, project string, isOCI bool) (own, template sec
 			if own.name == "" || own.project == "" && c.project != "" {
 				own = c
 			}
-		} else if covers && strings.HasPrefix(normal, c.normal) && namesServer(c.normal, normal) &&
+		} else if covers && c.isAbove(normal) &&
 			cmp.Or(len(c.normal)-len(template.normal), len(c.project)-len(template.project)) > 0 {
 			template = c
 		}
@@ -158,6 +158,11 @@ func (s *settings) match(address, project string, isOCI bool) (own, template sec
 		template = secret{}
 	}
 	return own, template
+}
+
+// isAbove reports whether a Secret's URL is a prefix of a normalized one.
+func (c secret) isAbove(normal string) bool {
+	return strings.HasPrefix(normal, c.normal) && namesServer(c.normal, normal)
 }
 
 // namesServer reports whether a prefix of a normalized URL holds the whole host, and the whole port or none of it.

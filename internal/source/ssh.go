@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,10 +98,7 @@ func (r *remote) dialSSH(ctx context.Context) (*ssh.Client, error) {
 		return nil, errors.New("sshPrivateKey is not a private key without a passphrase")
 	}
 	address := net.JoinHostPort(r.url.Hostname(), port(r.url))
-	config := &ssh.ClientConfig{User: "git", Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}}
-	if r.url.User != nil {
-		config.User = r.url.User.Username()
-	}
+	config := &ssh.ClientConfig{User: sshUser(r.url), Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}}
 	if r.insecure {
 		config.HostKeyCallback = ssh.InsecureIgnoreHostKey()
 	} else if err := r.trustKnownHosts(config, address, signer.PublicKey()); err != nil {
@@ -119,6 +117,8 @@ func (r *remote) dialSSH(ctx context.Context) (*ssh.Client, error) {
 	}
 	return ssh.NewClient(connection, channels, requests), nil
 }
+
+func sshUser(address *url.URL) string { return cmp.Or(address.User.Username(), "git") }
 
 // dialThroughProxy takes the Secret's proxy, if there is one, for a SOCKS5 proxy.
 func (r *remote) dialThroughProxy(ctx context.Context, address string) (net.Conn, error) {

@@ -39,6 +39,10 @@ func (g *gitRepository) submodule(c *commit, at, id string) (node, error) {
 	}
 	notBefore := inner.fresh(g.lastAsked())
 	found, err := inner.content.(*gitRepository).commit(inner.ctx, gitwire.Ref{ID: id, Commit: id}, notBefore)
+	if errors.Is(err, ErrDenied) && inner.key.foreign && !g.key.foreign {
+		err = fail(ErrDenied, "authentication failed: a submodule can use only its parent's login, "+
+			"which is not meant for this URL; give both one repo-creds Secret")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("submodule %s: %w", at, inner.named(err))
 	}
@@ -71,8 +75,8 @@ func (g *gitRepository) readModules(file node) (map[string]submodule, error) {
 	return byPath, err
 }
 
-// submoduleRepository gives a submodule the credentials of its parent if it is on the same server, and else none.
-// Those of other Secrets would let a commit read repositories that its project is not allowed.
+// submoduleRepository gives a submodule the credentials of its parent, or none. Those of other Secrets would let a
+// commit read repositories that its project is not allowed.
 func (g *gitRepository) submoduleRepository(address string) (*repository, error) {
 	if strings.HasPrefix(address, "./") || strings.HasPrefix(address, "../") {
 		address = relativeURL(g.url, address)
@@ -82,10 +86,23 @@ func (g *gitRepository) submoduleRepository(address string) (*repository, error)
 		return nil, fmt.Errorf("%s: %w", RedactURL(address), err)
 	}
 	key := g.key
-	key.url, key.foreign = address, key.foreign || !sameServer(g.url, parsed)
+	key.url, key.foreign = address, key.foreign || !g.lendsLogin(address, parsed)
 	g.store.mu.Lock()
 	defer g.store.mu.Unlock()
 	return g.store.open(key)
+}
+
+// lendsLogin reports whether a repository's login may serve a submodule, whose URL anyone who can commit may choose.
+func (g *gitRepository) lendsLogin(address string, to *url.URL) bool {
+	if !sameServer(g.url, to) || to.Scheme == "ssh" && sshUser(to) != sshUser(g.url) {
+		return false
+	}
+	if template, _ := g.store.settings.Load().find(g.key.template); template.login != (login{}) {
+		return template.isAbove(comparableURL(address))
+	}
+	// A GitHub App without an installation id would get the token of the other owner's installation.
+	r := g.remote.Load()
+	return r.appKey == "" || r.installationID != "" || strings.EqualFold(owner(g.url), owner(to))
 }
 
 func relativeURL(base *url.URL, relative string) string {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -73,6 +74,59 @@ func TestSubmodules(t *testing.T) {
 	if s.Configure(install(secrets)); names(t, tree, "vendor/lib") != "" {
 		t.Error("submodules are not off")
 	}
+}
+
+func TestALoginGoesOnlyToTheSubmodulesThatItIsMeantFor(t *testing.T) {
+	const web, shell = "https://git.example/", "git@git.example:"
+	password, key := data{"password": "hunter2"}, data{"sshPrivateKey": "key"}
+	app := data{"githubAppID": "7", "githubAppPrivateKey": "key"}
+	for _, c := range []struct {
+		secret, url       string
+		login             data
+		parent, submodule string
+		lent              bool
+	}{
+		{"repo", web + "shop/app", password, web + "shop/app", "../../platform/lib", true},
+		{"repo", web + "shop/app", password, web + "shop/app", "https://git.example:8443/shop/lib", false},
+		{"repo", web + "shop/app", password, web + "shop/app", "http://git.example/shop/lib", false},
+		{"creds", web + "shop/", password, web + "shop/app", "../lib", true},
+		{"creds", web + "shop/", password, web + "shop/app", "../../billing/lib", false},
+		{"creds", web, password, web + "shop/app", web + "billing/lib", true},
+		{"repo", shell + "shop/app", key, shell + "shop/app", "ssh://git.example/platform/lib", true},
+		{"repo", shell + "shop/app", key, shell + "shop/app", "root@git.example:/etc", false},
+		{"creds", shell + "shop", key, shell + "shop/app", "../lib", true},
+		{"creds", shell + "shop", key, shell + "shop/app", shell + "billing/lib", false},
+		{"repo", web + "shop/app", app, web + "shop/app/", web + "Shop/lib.git", true},
+		{"repo", web + "shop/app", app, web + "shop/app/", web + "billing/lib/", false},
+		{"creds", web, app, web + "shop/app", web + "billing/lib", true},
+	} {
+		s, secret := newStore(t, Options{}), data{"url": c.url}
+		maps.Copy(secret, c.login)
+		s.Configure(install(map[string]data{c.secret: secret}))
+		inner, err := gitOf(t, s, Ref{URL: c.parent}).submoduleRepository(c.submodule)
+		if check(t, err); (inner.remote.Load().login != login{}) != c.lent {
+			t.Errorf("%s for %s: want %t for the submodule %s", c.secret, c.url, c.lent, c.submodule)
+		}
+	}
+}
+
+func TestASubmoduleOutsideATemplateSendsNoLogin(t *testing.T) {
+	t.Parallel()
+	r, s := testenv.NewRepo(t), newStore(t, Options{})
+	inner := r.Commit(data{"a": "1"})
+	addSubmodules(r, map[string][2]string{"ours": {"../lib", inner}, "theirs": {"../../billing/lib", inner}})
+	url := serveHTTP(t, func(w http.ResponseWriter, req *http.Request) {
+		if _, _, given := req.BasicAuth(); !given {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		gitHandler(t, r.Dir, false).ServeHTTP(w, req)
+	})
+	s.Configure(install(map[string]data{"creds": {"url": url + "/shop/", "password": "hunter2"}}))
+	tree := resolve(t, s, Ref{URL: url + "/shop/app"}).Tree
+	wantFile(t, tree, "ours/a", "1")
+	_, err := tree.ReadFile("theirs/a")
+	wantError(t, err, ErrDenied, "give both one repo-creds Secret")
 }
 
 func TestRelativeURLs(t *testing.T) {

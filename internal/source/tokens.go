@@ -34,6 +34,9 @@ type tokenKey struct {
 	owner string // selects a GitHub App's installation, if the Secret names none
 }
 
+// owner returns the account that a repository on GitHub belongs to.
+func owner(repository *url.URL) string { return path.Dir(path.Clean(repository.Path)) }
+
 // secretFor returns what to present to the server: a name and a password, or a bearer token.
 func (r *remote) secretFor(ctx context.Context) (username, password, bearer string, err error) {
 	switch key := (tokenKey{login: r.login}); {
@@ -41,7 +44,7 @@ func (r *remote) secretFor(ctx context.Context) (username, password, bearer stri
 		return r.username, r.password, r.bearerToken, nil
 	case r.appKey != "":
 		if r.installationID == "" {
-			key.owner = path.Dir(r.url.Path)
+			key.owner = owner(r.url)
 		}
 		password, err = r.token(ctx, key, "the GitHub App", r.gitHubToken)
 		return "x-access-token", password, "", err
