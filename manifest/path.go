@@ -34,6 +34,19 @@ func (p Path) Item(index int, label string) Path {
 	return append(p[:len(p):len(p)], Step{InList: true, Index: index, Label: label})
 }
 
+// In returns what the path leads to in a JSON value, or nil. List items go by their index.
+func (p Path) In(value any) any {
+	for _, step := range p {
+		fields, _ := value.(map[string]any)
+		if items, _ := value.([]any); step.InList && 0 <= step.Index && step.Index < len(items) {
+			value = items[step.Index]
+		} else {
+			value = fields[step.Field]
+		}
+	}
+	return value
+}
+
 // String returns the path as messages show it: spec.containers[web].env[MODE#2].value.
 func (p Path) String() string {
 	var b strings.Builder

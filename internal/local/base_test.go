@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/render"
 	"github.com/plumbcd/plumb/internal/show"
 	"github.com/plumbcd/plumb/internal/testenv"
@@ -148,6 +149,28 @@ func TestWhatNoChangeReachesIsNotRendered(t *testing.T) {
 	write(t, repo, "a/map.yaml", configMap("a", "blue"))
 	if changes := diffBase(t, repo, false).Changes; len(changes) != 1 {
 		t.Errorf("got %+v", changes)
+	}
+}
+
+func TestAFaultyValueNamesItsFlagOrField(t *testing.T) {
+	repo := testenv.NewRepo(t)
+	repo.Commit(map[string]string{
+		"chart/Chart.yaml": chartOf("chart"), "chart/values.yaml": "shards: 1",
+		"chart/values.schema.json": `{"properties": {"shards": {"type": "integer"}}}`,
+		"app.yaml":                 application("a", "source: {OWN, path: chart, helm: {valuesObject: {shards: x}}}"),
+	})
+	for want, o := range map[string]Options{
+		"--set":                            {Paths: []string{"chart"}, Helm: argo.Helm{Parameters: []argo.HelmParameter{{Name: "shards", Value: "x"}}}},
+		"Application a: helm.valuesObject": {Paths: []string{"app.yaml"}, Repos: []string{ownURL}},
+	} {
+		o.Paths[0] = filepath.Join(repo.Dir, o.Paths[0])
+		w := open(t, o)
+		apps, err := w.Load(t.Context())
+		_, faults := w.Problems(apps)
+		want += ": shards breaks the chart's values.schema.json: got string, want integer"
+		if w.Close(); err != nil || !slices.Equal(faults, []string{want}) {
+			t.Errorf("got %v and %q, want %q", err, faults, want)
+		}
 	}
 }
 

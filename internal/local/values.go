@@ -46,7 +46,7 @@ func (c *checker) traceValue(app *App, m manifest.Manifest, fault *manifest.Erro
 		return
 	}
 	_, misnamed := errors.AsType[*schema.UnknownFieldError](fault.Err)
-	faulty := valueAt(map[string]any(m.Object), fault.Path)
+	faulty := fault.Path.In(map[string]any(m.Object))
 	f.Line = onlyLine(template, func(line string) bool {
 		if !setsField(line, fault.Path) {
 			return false
@@ -107,18 +107,6 @@ func isScalar(value any) bool {
 		return false
 	}
 	return true
-}
-
-func valueAt(value any, at manifest.Path) any {
-	for _, step := range at {
-		fields, _ := value.(map[string]any)
-		if items, _ := value.([]any); step.InList && step.Index < len(items) {
-			value = items[step.Index]
-		} else {
-			value = fields[step.Field]
-		}
-	}
-	return value
 }
 
 func readText(tree source.Tree, name string) string {
@@ -212,7 +200,7 @@ func valuesOf(app *App, input int) []helmValue {
 	if len(app.Spec.Sources) > 0 {
 		spec = manifest.Fields("spec", "sources").Item(input, "").Field("helm")
 	}
-	if object := valueAt(map[string]any(app.Declared.Object), spec.Field("valuesObject")); object != nil {
+	if object := spec.Field("valuesObject").In(map[string]any(app.Declared.Object)); object != nil {
 		add(object, app.Declared, spec.Field("valuesObject"), false)
 	} else if inline, err := manifest.DecodeValue("", []byte(options.Values)); err == nil {
 		add(inline, app.Declared, spec.Field("values"), true)

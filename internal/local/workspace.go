@@ -17,6 +17,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/render"
+	"github.com/plumbcd/plumb/internal/render/tool"
 	"github.com/plumbcd/plumb/internal/settings"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
@@ -190,6 +191,12 @@ func readAll(r io.Reader) ([]byte, error) {
 // The origins of files that are not in the tree start with this.
 const outsidePrefix = "(outside)/"
 
+// valueFlags holds the fields that a fault may name in place of a file, each with the flag that sets it for a path.
+var valueFlags = map[string]string{
+	tool.Parameters: "--set", tool.StringParameters: "--set-string", tool.FileParameters: "--set-file",
+	tool.Values: "", tool.ValuesObject: "",
+}
+
 // locate returns the file of an origin as the user would type it, and from the root of the repository if it is there.
 func (w *Workspace) locate(app *App, file string) (typed, inRepo string) {
 	if name, outside := strings.CutPrefix(file, outsidePrefix); outside {
@@ -197,6 +204,12 @@ func (w *Workspace) locate(app *App, file string) (typed, inRepo string) {
 			name = "stdin"
 		}
 		return name, ""
+	}
+	if flag, isField := valueFlags[file]; isField {
+		if app.isPath() {
+			return flag, ""
+		}
+		return file, ""
 	}
 	if file == "" || app.fetched && !w.exists(file) {
 		return file, ""

@@ -33,16 +33,16 @@ func (p *part) helm() ([]manifest.Packed, error) {
 	var faults []error
 	job.Values, faults = p.valueFiles(options)
 	for _, extra := range p.req.Values {
-		job.Values = append(job.Values, tool.File{Name: extra.Name, Data: []byte(extra.YAML)})
+		job.Values = append(job.Values, tool.File{Name: extra.Name, Data: []byte(extra.YAML), Generated: extra.Generated})
 	}
 	if object := options.ValuesObject; len(object) > 0 && object.Kind() != 'n' {
 		var values any
 		err := json.Unmarshal(object, &values, keyOptions)
 		text, yamlErr := yaml.Marshal(values)
-		job.Values = append(job.Values, tool.File{Name: "helm.valuesObject", Data: text})
-		faults = append(faults, fileFault("helm.valuesObject", errors.Join(err, yamlErr)))
+		job.Values = append(job.Values, tool.File{Name: tool.ValuesObject, Data: text, Generated: true})
+		faults = append(faults, fileFault(tool.ValuesObject, errors.Join(err, yamlErr)))
 	} else if options.Values != "" {
-		job.Values = append(job.Values, tool.File{Name: "helm.values", Data: []byte(options.Values)})
+		job.Values = append(job.Values, tool.File{Name: tool.Values, Data: []byte(options.Values)})
 	}
 	for _, parameter := range options.Parameters {
 		parameter.Value = p.expand(parameter.Value)

@@ -40,6 +40,8 @@ type ExtraValues struct {
 	Name   string // for messages, such as "Secret db-values"
 	YAML   string
 	Secret bool // no error may show a value of it
+	// Generated says that nobody wrote the text, so that an error names no line of it.
+	Generated bool
 }
 
 // A Request is all that a render depends on. Nothing in it may change once it has been passed on.

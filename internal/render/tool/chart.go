@@ -22,7 +22,7 @@ import (
 type loadedChart struct {
 	*chart.Chart
 	dir      Place
-	defaults []File // values.yaml, if there is one
+	defaults []layer // values.yaml, if there is one
 	// paths gives a file's path in the repository by its first byte, which stays put however Helm renames the chart.
 	paths map[*byte]string
 }
@@ -43,7 +43,7 @@ func (s *session) loadChart(dir Place) (*loadedChart, error) {
 	}
 	for _, f := range c.Raw {
 		if f.Name == "values.yaml" {
-			c.defaults = []File{{path.Join(dir.Path, f.Name), f.Data}}
+			c.defaults = []layer{fileLayer(File{Name: path.Join(dir.Path, f.Name), Data: f.Data})}
 		}
 	}
 	missing := func(d *chart.Dependency) bool {

@@ -51,7 +51,8 @@ func (s *session) template(r release) ([]manifest.Manifest, error) {
 	}
 	s.outcome.RanHelm = true
 	c, chartErr := s.loadChart(r.dir)
-	values, err := r.values()
+	layers := r.layers()
+	values, err := merge(layers)
 	if err = errors.Join(chartErr, err); err != nil {
 		return nil, err
 	}
@@ -71,7 +72,7 @@ func (s *session) template(r release) ([]manifest.Manifest, error) {
 	}
 	if !r.SkipSchema {
 		merged, _ := top["Values"].(common.Values)
-		if err := s.checkValues(c, c.Chart, merged, nil, slices.Concat(c.defaults, r.Values)); err != nil {
+		if err := s.checkValues(c, c.Chart, merged, nil, placerOf(slices.Concat(c.defaults, layers))); err != nil {
 			return nil, err
 		}
 	}

@@ -191,7 +191,7 @@ func (o *overlay) chartValues(k *kustomization, c chartGenerator, dir Place) ([]
 	if err != nil {
 		return nil, fmt.Errorf("valuesInline does not have the shape of %s", files[0].Name)
 	}
-	files[0].Name = "valuesInline"
+	files[0].Name, files[0].Generated = "valuesInline", true
 	files[0].Data, err = yaml.Marshal(values)
 	return files, err
 }
@@ -200,7 +200,7 @@ func (o *overlay) chartValues(k *kustomization, c chartGenerator, dir Place) ([]
 func (o *overlay) load(k *kustomization, name string) (File, error) {
 	if isHTTP(name) {
 		reply, err := o.obtain(Remote{URL: name})
-		return File{source.RedactURL(name), reply.Data}, err
+		return File{Name: source.RedactURL(name), Data: reply.Data}, err
 	}
 	reply, err := o.find(path.Join(k.dir, name))
 	if err != nil {
@@ -209,5 +209,5 @@ func (o *overlay) load(k *kustomization, name string) (File, error) {
 	if !o.job.Kustomize.Unrestricted && !strings.HasPrefix(reply.Path, k.dir+"/") {
 		return File{}, fmt.Errorf("%s %s", name, restricted)
 	}
-	return File{o.shown(reply.Path), reply.Data}, nil
+	return File{Name: o.shown(reply.Path), Data: reply.Data}, nil
 }

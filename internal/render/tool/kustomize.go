@@ -140,7 +140,7 @@ func (o *overlay) read(dir string, parent *kustomization) (*kustomization, error
 		case k.file.Name != "":
 			return nil, k.fault(nil, fmt.Errorf("%s is beside it, but a folder takes one kustomization", name))
 		default:
-			k.file = File{o.shown(path.Join(dir, name)), UTF8(reply.Data)}
+			k.file = File{Name: o.shown(path.Join(dir, name)), Data: UTF8(reply.Data)}
 		}
 	}
 	if missing := fmt.Errorf("%s has no kustomization.yaml", o.shown(dir)); k.file.Name == "" && parent != nil {
@@ -186,7 +186,7 @@ func (o *overlay) follow(k *kustomization, field string, entries []string) {
 		case reply.Dir:
 			o.visit(reply.Path, k)
 		case field == "resources":
-			o.origins.addFile(File{o.shown(reply.Path), o.readAsUTF8(target)})
+			o.origins.addFile(File{Name: o.shown(reply.Path), Data: o.readAsUTF8(target)})
 		}
 	}
 }

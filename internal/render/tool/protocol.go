@@ -24,6 +24,8 @@ type Place struct {
 type File struct {
 	Name string
 	Data []byte
+	// Generated says that nobody wrote the text, so that its lines mean nothing.
+	Generated bool
 }
 
 // A Job is one run of one tool. Exactly one of its pointers is set.

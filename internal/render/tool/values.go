@@ -4,54 +4,102 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-	"github.com/santhosh-tekuri/jsonschema/v6/kind"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
-	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/plumbcd/plumb/manifest"
 )
 
-// values merges what the user gave in Helm's order: files, --set, --set-string, --set-file.
-func (h Helm) values() (map[string]any, error) {
-	values := map[string]any{}
-	var faults []error
-	for _, f := range h.Values {
-		layer, err := loader.LoadValues(bytes.NewReader(UTF8(f.Data)))
+// The names by which faults refer to values that are in no file.
+const (
+	Values           = "helm.values"
+	ValuesObject     = "helm.valuesObject"
+	Parameters       = "helm.parameters"
+	StringParameters = "helm.parameters (forceString)"
+	FileParameters   = "helm.fileParameters"
+)
+
+// A layer is one file or parameter of a chart's values.
+type layer struct {
+	File
+	// over returns values with the layer's own on top. It may change its argument.
+	over func(values map[string]any) (map[string]any, error)
+}
+
+func fileLayer(f File) layer {
+	return layer{f, func(values map[string]any) (map[string]any, error) {
+		own, err := loader.LoadValues(bytes.NewReader(UTF8(f.Data)))
 		if err != nil {
-			faults = append(faults, syntaxOr(f, "values must be a map"))
+			return values, syntaxOr(f, "values must be a map")
 		}
-		values = loader.MergeMaps(values, layer)
-	}
-	check := func(name string, err error) {
-		if err != nil { // its text may quote the value
-			faults = append(faults, fmt.Errorf("the Helm parameter %q cannot be set: "+
-				"its name is no path into the values, or its value is no valid list", name))
+		return loader.MergeMaps(values, own), nil
+	}}
+}
+
+func parameterLayer(field, name, value string, parse func(string, map[string]any) error) layer {
+	return layer{File{Name: field, Generated: true}, func(values map[string]any) (map[string]any, error) {
+		if parse(name+"="+escapeCommas(value), values) != nil { // its text may quote the value
+			return values, fmt.Errorf("the Helm parameter %q cannot be set: "+
+				"its name is no path into the values, or its value is no valid list", name)
 		}
+		return values, nil
+	}}
+}
+
+// layers returns what the user gave in Helm's order: files, --set, --set-string, --set-file.
+func (h Helm) layers() (layers []layer) {
+	for _, f := range h.Values {
+		layers = append(layers, fileLayer(f))
 	}
 	for _, p := range h.Parameters {
 		if !p.ForceString {
-			check(p.Name, strvals.ParseInto(p.Name+"="+escapeCommas(p.Value), values))
+			layers = append(layers, parameterLayer(Parameters, p.Name, p.Value, strvals.ParseInto))
 		}
 	}
 	for _, p := range h.Parameters {
 		if p.ForceString {
-			check(p.Name, strvals.ParseIntoString(p.Name+"="+escapeCommas(p.Value), values))
+			layers = append(layers, parameterLayer(StringParameters, p.Name, p.Value, strvals.ParseIntoString))
 		}
 	}
 	for _, f := range h.FileParameters {
-		content := func([]rune) (any, error) { return string(f.Data), nil }
-		check(f.Name, strvals.ParseIntoFile(f.Name+"=file", values, content))
+		layers = append(layers, parameterLayer(FileParameters, f.Name, "file", func(set string, values map[string]any) error {
+			return strvals.ParseIntoFile(set, values, func([]rune) (any, error) { return string(f.Data), nil })
+		}))
+	}
+	return layers
+}
+
+func merge(layers []layer) (map[string]any, error) {
+	values, faults := map[string]any{}, make([]error, len(layers))
+	for i, l := range layers {
+		values, faults[i] = l.over(values)
 	}
 	return values, errors.Join(faults...)
+}
+
+// A placer returns the file or field that last sets the value at a path, and the line in it.
+type placer func(manifest.Path) (file string, line int)
+
+func placerOf(layers []layer) placer {
+	alone := make([]map[string]any, len(layers))
+	return func(path manifest.Path) (string, int) {
+		for i, l := range slices.Backward(layers) {
+			if alone[i] == nil {
+				alone[i], _ = l.over(map[string]any{}) // it has been merged without a fault
+			}
+			switch {
+			case path.In(alone[i]) == nil:
+			case l.Generated:
+				return l.Name, 0
+			default:
+				return l.Name, lineOf(l.File, path)
+			}
+		}
+		return "", 0
+	}
 }
 
 // escapeCommas keeps a comma from ending the value, except in a list.
@@ -60,106 +108,4 @@ func escapeCommas(value string) string {
 		return value
 	}
 	return strings.NewReplacer(`\,`, `\,`, ",", `\,`).Replace(value)
-}
-
-// checkValues holds values to the schemas of a chart and its subcharts. Helm's own check would let a $ref read the
-// worker's disk and network. scope leads to the chart's values in the layers.
-func (s *session) checkValues(
-	top *loadedChart, c *chart.Chart, values map[string]any, scope []string, layers []File,
-) error {
-	var faults []error
-	if c.Schema != nil {
-		file := path.Join(top.dir.Path, strings.TrimPrefix(c.ChartFullPath(), top.Name()), "values.schema.json")
-		schema, err := s.compileSchema(File{strings.TrimPrefix(file, "/"), c.Schema})
-		if err != nil {
-			return err
-		}
-		if invalid, ok := errors.AsType[*jsonschema.ValidationError](schema.Validate(values)); ok {
-			faults = violations(invalid, scope, layers)
-			slices.SortFunc(faults, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
-		}
-	}
-	for _, sub := range c.Dependencies() {
-		if scoped, ok := values[sub.Name()].(map[string]any); ok {
-			faults = append(faults, s.checkValues(top, sub, scoped, append(slices.Clip(scope), sub.Name()), layers))
-		}
-	}
-	return errors.Join(faults...)
-}
-
-func (s *session) compileSchema(file File) (*jsonschema.Schema, error) {
-	const url = "file:///values.schema.json"
-	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(file.Data))
-	if err != nil {
-		return nil, syntaxOr(file, "the schema is no JSON")
-	}
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(schemaLoader{s})
-	var schema *jsonschema.Schema
-	if err = compiler.AddResource(url, doc); err == nil {
-		schema, err = compiler.Compile(url)
-	}
-	if err != nil {
-		return nil, &manifest.Error{File: file.Name, Err: errors.New(strings.ReplaceAll(err.Error(), url, ""))}
-	}
-	return schema, nil
-}
-
-type schemaLoader struct{ *session }
-
-func (l schemaLoader) Load(url string) (any, error) {
-	switch scheme, _, _ := strings.Cut(url, ":"); scheme {
-	case "urn":
-		return true, nil // as in Helm, it permits anything
-	case "http", "https":
-		reply, err := l.obtain(Remote{URL: url})
-		if err != nil {
-			return nil, err
-		}
-		return jsonschema.UnmarshalJSON(bytes.NewReader(reply.Data))
-	default:
-		return nil, errors.New("a $ref must lead into the schema itself, or to an HTTP URL")
-	}
-}
-
-// violations gives one fault for each rule that is broken, at the last layer that sets the value, without the value.
-func violations(e *jsonschema.ValidationError, scope []string, layers []File) []error {
-	var faults []error
-	for _, cause := range e.Causes {
-		faults = append(faults, violations(cause, scope, layers)...)
-	}
-	if len(faults) > 0 {
-		return faults
-	}
-	var rule string
-	switch k := e.ErrorKind.(type) {
-	case *kind.Pattern:
-		rule = "want a match for " + k.Want
-	case *kind.Format:
-		rule = "want the format " + k.Want
-	case *kind.Minimum, *kind.Maximum, *kind.ExclusiveMinimum, *kind.ExclusiveMaximum, *kind.MultipleOf:
-		_, limit, _ := strings.Cut(k.LocalizedString(message.NewPrinter(language.English)), "want")
-		rule = k.KeywordPath()[0] + " is" + limit
-	default:
-		rule = k.LocalizedString(message.NewPrinter(language.English))
-	}
-	fault := &manifest.Error{Err: errors.New("breaks the chart's values.schema.json: " + rule)}
-	for _, step := range slices.Concat(scope, e.InstanceLocation) {
-		if i, err := strconv.Atoi(step); err == nil {
-			fault.Path = fault.Path.Item(i, "")
-		} else {
-			fault.Path = fault.Path.Field(step)
-		}
-	}
-	if len(fault.Path) == 0 {
-		return []error{errors.New("the values break the chart's values.schema.json: " + rule)}
-	}
-	for _, f := range layers {
-		origin := manifest.Origin{Line: 1, Text: string(UTF8(f.Data))}
-		layer := manifest.Manifest{Object: manifest.Object{"kind": "Values"}, Origin: origin} // kindless is secret
-		if _, sets := layer.Written(fault.Path); sets {
-			fault.File, fault.Line = f.Name, lineOf(f, fault.Path)
-		}
-	}
-	return []error{fault}
 }
