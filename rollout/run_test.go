@@ -93,6 +93,21 @@ func TestRunAppliesNothingAfterAHookThatFailsOrIsInterrupted(t *testing.T) {
 	}
 }
 
+func TestMetadataIsCheckedUnderACRDOfTheSameSet(t *testing.T) {
+	t.Parallel()
+	namespace := testenv.Shared(t).Namespace(t)
+	group := namespace + ".example.com"
+	runner, request := directly(t, namespace, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1,
+  kind: CustomResourceDefinition, metadata: {name: gears.%s}, spec: {group: %[1]s, scope: Namespaced,
+  names: {kind: Gear, plural: gears},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group),
+		"{apiVersion: "+group+"/v1, kind: Gear, metadata: {name: first, lables: {a: b}}}")
+	const want = "app.yaml:6: Gear first: metadata.lables is not a known field; did you mean labels?"
+	if err := runner.Check(t.Context(), request); err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
 func TestLibraryExample(t *testing.T) {
 	t.Parallel()
 	cluster, dir := testenv.Shared(t), t.TempDir()

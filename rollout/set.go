@@ -67,12 +67,12 @@ func Load(ctx context.Context, client *kube.Client, manifests []manifest.Packed,
 			definitions[DefinedKind(m.Object)] = items[i]
 		}
 	}
-	places := map[apischema.GroupVersionKind]*Item{}
+	places, schemas := map[apischema.GroupVersionKind]*Item{}, schema.NewCatalog(client)
 	positions := make(map[manifest.Key]int, len(items))
 	for _, item := range items {
 		gvk := item.decoded.GVK()
 		if places[gvk] == nil {
-			places[gvk] = locate(ctx, client, gvk, definitions[gvk.GroupKind()])
+			places[gvk] = locate(ctx, client, schemas, gvk, definitions[gvk.GroupKind()])
 		}
 		item.place(places[gvk])
 		if target, ok := diff.ScaleTarget(item.decoded); ok && !item.Hook {
@@ -88,7 +88,9 @@ func Load(ctx context.Context, client *kube.Client, manifests []manifest.Packed,
 }
 
 // locate returns what all items of one kind have in common.
-func locate(ctx context.Context, client *kube.Client, gvk apischema.GroupVersionKind, crd *Item) *Item {
+func locate(
+	ctx context.Context, client *kube.Client, schemas schema.Source, gvk apischema.GroupVersionKind, crd *Item,
+) *Item {
 	like := &Item{Definition: crd}
 	if like.Resource, like.Unserved = client.Resource(ctx, gvk); like.Unserved != nil {
 		like.Resource = kube.Resource{GroupVersionKind: gvk, Namespaced: true}
@@ -97,7 +99,7 @@ func locate(ctx context.Context, client *kube.Client, gvk apischema.GroupVersion
 		}
 	}
 	if crd != nil {
-		if like.kind = schema.FromCRD(crd.decoded)[gvk]; like.kind == nil {
+		if like.kind = schema.FromCRDIn(ctx, schemas, crd.decoded)[gvk]; like.kind == nil {
 			like.Definition = nil // it defines other versions
 		} else if like.Unserved != nil {
 			like.Resource.Plural = crd.decoded.String("spec", "names", "plural")

@@ -31,22 +31,20 @@ type customDefinition struct {
 	} `json:"spec"`
 }
 
-// FromCRD returns the type of each version that a CRD serves, or none if the CRD is malformed. With no cluster to say
-// what metadata holds, only labels, annotations and finalizers are described there. See [FromCRDIn].
-func FromCRD(crd manifest.Object) map[GroupVersionKind]*Type { return fromCRD(crd, basicMetadata()) }
-
-// FromCRDIn is FromCRD with the metadata that source describes, if it can.
-func FromCRDIn(ctx context.Context, source Source, crd manifest.Object) map[GroupVersionKind]*Type {
-	return fromCRD(crd, metadataIn(ctx, source))
+// FromCRD is [FromCRDIn] without a source.
+func FromCRD(crd manifest.Object) map[GroupVersionKind]*Type {
+	return FromCRDIn(context.Background(), nil, crd)
 }
 
-func fromCRD(crd manifest.Object, metadata *Type) map[GroupVersionKind]*Type {
+// FromCRDIn returns the type of each version that a CRD serves, or none if the CRD is malformed. A CRD leaves out what
+// metadata holds. If source is nil or cannot say, only labels, annotations and finalizers are described there.
+func FromCRDIn(ctx context.Context, source Source, crd manifest.Object) map[GroupVersionKind]*Type {
 	var parsed customDefinition
 	data, err := json.Marshal(map[string]any(crd), lenient)
 	if err != nil || json.Unmarshal(data, &parsed, lenient) != nil {
 		return nil
 	}
-	return parsed.types(metadata)
+	return parsed.types(metadataIn(ctx, source))
 }
 
 func (crd *customDefinition) types(metadata *Type) map[GroupVersionKind]*Type {
@@ -69,13 +67,11 @@ func (crd *customDefinition) types(metadata *Type) map[GroupVersionKind]*Type {
 }
 
 func metadataIn(ctx context.Context, source Source) *Type {
-	if t, err := source.Type(ctx, kube.ConfigMaps.GroupVersionKind); err == nil && t.Field("metadata") != nil {
-		return t.Field("metadata")
+	if source != nil {
+		if t, err := source.Type(ctx, kube.ConfigMaps.GroupVersionKind); err == nil && t.Field("metadata") != nil {
+			return t.Field("metadata")
+		}
 	}
-	return basicMetadata()
-}
-
-func basicMetadata() *Type {
 	text := &Type{Kind: String}
 	texts := &Type{Kind: Object, Elem: text}
 	return &Type{Kind: Object, Open: true, Fields: map[string]*Type{

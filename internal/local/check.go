@@ -97,13 +97,7 @@ func (c *checker) readCRDs(ctx context.Context, apps []*App) {
 		if !rollout.IsCRD(m.Object.Key()) {
 			return
 		}
-		types := schema.FromCRD
-		if c.source != nil {
-			types = func(crd manifest.Object) map[schema.GroupVersionKind]*schema.Type {
-				return schema.FromCRDIn(ctx, c.source, crd)
-			}
-		}
-		for kind, t := range types(m.Object) {
+		for kind, t := range schema.FromCRDIn(ctx, c.source, m.Object) {
 			mu.Lock()
 			if last := order[kind]; slices.Compare([]int{app, i}, last[:]) >= 0 { // the last declaration counts
 				c.defined[kind], order[kind] = t, [2]int{app, i}
