@@ -137,6 +137,24 @@ func TestEveryWayOfReadingAFileIsSeen(t *testing.T) {
 	}
 }
 
+func TestAChartThatAGeneratorNamesIsSeen(t *testing.T) {
+	repo := testenv.NewRepo(t)
+	repo.Commit(map[string]string{
+		"apps/all.yaml":              application("a", "source: {OWN, path: overlay}"),
+		"overlay/kustomization.yaml": "generators: [chart.yaml]",
+		"overlay/chart.yaml": "{apiVersion: builtin, kind: HelmChartInflationGenerator, metadata: {name: web}, " +
+			"name: web, chartHome: ../charts}",
+		"charts/web/Chart.yaml":         chartOf("web"),
+		"charts/web/templates/map.yaml": configMap("web", "red"),
+	})
+	write(t, repo, "charts/web/templates/map.yaml", configMap("web", "blue"))
+	w := open(t, Options{Paths: []string{filepath.Join(repo.Dir, "apps")}, Repos: []string{ownURL}, EnableHelm: true})
+	defer w.Close()
+	if report, err := w.DiffBase(t.Context(), "HEAD", false); err != nil || len(report.Changes) != 1 {
+		t.Errorf("got %v and %+v", err, report)
+	}
+}
+
 // If the broken Application were rendered, there would be a warning.
 func TestWhatNoChangeReachesIsNotRendered(t *testing.T) {
 	repo := testenv.NewRepo(t)

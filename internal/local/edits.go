@@ -228,7 +228,9 @@ func (e *edits) scanFile(name string, found *scan) error {
 	data, file := tool.UTF8(data), path.Base(name)
 	found.declares = found.declares || e.isMarked(data)
 	switch {
-	case path.Ext(file) == ".jsonnet":
+	case path.Ext(file) == ".jsonnet",
+		// Its chartHome starts at whichever kustomization lists it.
+		bytes.Contains(data, []byte(tool.ChartGeneratorKind)) && bytes.Contains(data, []byte("..")):
 		return errOpaque
 	case strings.HasPrefix(file, ".argocd-source"):
 		for _, option := range []string{"valuefiles", "fileparameters", "components", "patches", "plugin"} {

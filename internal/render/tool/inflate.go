@@ -18,7 +18,8 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-const chartGeneratorKind = "HelmChartInflationGenerator"
+// ChartGeneratorKind is the kind of the generator behind helmCharts.
+const ChartGeneratorKind = "HelmChartInflationGenerator"
 
 // A chartGenerator is an entry of helmCharts, or the configuration of the generator behind that field.
 type chartGenerator struct {
@@ -68,7 +69,7 @@ func (o *overlay) chartGenerators(k *kustomization, entry string) []chartGenerat
 	var charts []chartGenerator
 	for _, doc := range documents(entry) {
 		var c chartGenerator
-		if yaml.Unmarshal([]byte(doc), &c) != nil || c.Kind != chartGeneratorKind {
+		if yaml.Unmarshal([]byte(doc), &c) != nil || c.Kind != ChartGeneratorKind {
 			return nil
 		}
 		charts = append(charts, c)
