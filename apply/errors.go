@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -99,7 +100,7 @@ func (j *job) explainImmutable(in intent, paths []manifest.Path, err error) erro
 		}
 		text := "cannot be changed in place"
 		if len(within) > 0 {
-			text = "is immutable in whole or in part, and git changes " + cut(strings.Join(within, ", "), 2*maxValue)
+			text = "is immutable in whole or in part, and git changes " + phrase.Cut(strings.Join(within, ", "), 2*maxValue)
 		} else {
 			text = "is immutable, and " + text
 		}
@@ -124,7 +125,7 @@ func (j *job) sanitize(err error, live manifest.Object) error {
 		for i, cause := range details.Causes {
 			text := scrub(withoutValue(cause.Message, secret && cause.Field != "metadata.name"))
 			text, _, _ = strings.Cut(text, "\n") // what follows is a diff of two objects
-			details.Causes[i].Message = cut(text, maxCause)
+			details.Causes[i].Message = phrase.Cut(text, maxCause)
 		}
 	}
 	clean := &apierrors.StatusError{ErrStatus: status}
@@ -135,15 +136,8 @@ func (j *job) sanitize(err error, live manifest.Object) error {
 	if len(parts) == 0 {
 		parts = []string{strings.Join(strings.Fields(scrub(status.Message)), " ")}
 	}
-	clean.ErrStatus.Message = cut(strings.Join(parts, "; "), maxMessage)
+	clean.ErrStatus.Message = phrase.Cut(strings.Join(parts, "; "), maxMessage)
 	return clean
-}
-
-func cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
 }
 
 // withoutValue takes the value out of `Invalid value: VALUE: reason` if it is long, or always.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/manifest"
 	"github.com/plumbcd/plumb/schema"
 )
@@ -50,15 +50,6 @@ func (c Change) String() string {
 		text += " (set by " + c.Manager + ")"
 	}
 	return text
-}
-
-func brief(value any) string {
-	const limit = 60
-	text := appendJSON(nil, value)
-	if len(text) <= limit {
-		return string(text)
-	}
-	return strings.ToValidUTF8(string(text[:limit]), "") + "…"
 }
 
 // A step enters a map by field, or a list by an item's key.
@@ -147,3 +138,5 @@ func onlyDifference(desired, live any, t *schema.Type) (at manifest.Step, d, l a
 	}
 	return at, d, l, count == 1
 }
+
+func brief(value any) string { return phrase.Cut(string(appendJSON(nil, value)), 63) }

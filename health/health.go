@@ -4,11 +4,11 @@ package health
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -95,8 +95,6 @@ func (r *Rules) custom(kind schema.GroupKind) Rule {
 }
 
 func brief(r Result) Result {
-	if len(r.Message) > maxMessage {
-		r.Message = strings.ToValidUTF8(r.Message[:maxMessage], "") + "…"
-	}
+	r.Message = phrase.Cut(r.Message, maxMessage+len("…"))
 	return r
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/plumbcd/plumb/internal/phrase"
 )
 
 // TypeName returns a value's type as messages give it, such as "a boolean" or "a map".
@@ -41,7 +43,7 @@ func (m Manifest) Describe(path Path, value any) string {
 	}
 	switch value := value.(type) {
 	case string:
-		return "the string " + strconv.Quote(shorten(value, 40))
+		return "the string " + strconv.Quote(phrase.Cut(value, 40))
 	case bool, int64, float64:
 		text := fmt.Sprint(value)
 		if written, ok := m.Written(path); ok {
@@ -49,16 +51,8 @@ func (m Manifest) Describe(path Path, value any) string {
 				text = written
 			}
 		}
-		return "the " + strings.TrimPrefix(TypeName(value), "a ") + " " + shorten(text, 40)
+		return "the " + strings.TrimPrefix(TypeName(value), "a ") + " " + phrase.Cut(text, 40)
 	default:
 		return TypeName(value)
 	}
-}
-
-// shorten cuts text to at most limit bytes, between characters, and marks the cut.
-func shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:max(limit-len("…"), 0)], "") + "…"
 }

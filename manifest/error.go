@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/plumbcd/plumb/internal/phrase"
 )
 
 // An Error is a fault at a known place in a user's files. It never holds the value of a Secret.
@@ -44,7 +46,7 @@ func (m Manifest) Fault(path Path, err error) *Error {
 	}
 }
 
-func title(kind, name string) string { return shorten(strings.TrimSpace(kind+" "+name), 320) }
+func title(kind, name string) string { return phrase.Cut(strings.TrimSpace(kind+" "+name), 320) }
 
 // Split returns the single faults in an error that errors.Join made, however deeply. It returns none for nil.
 func Split(err error) []error {
@@ -75,10 +77,10 @@ func Summary[E error](limit int, errs ...E) string {
 		}
 	}
 	if all := strings.Join(lines, "\n"); len(all) <= limit || len(lines) < 2 {
-		return shorten(all, limit)
+		return phrase.Cut(all, limit)
 	}
-	more := func(shown int) string { return "\nand " + strconv.Itoa(len(lines)-shown) + " more" }
-	message, shown := shorten(lines[0], limit-len(more(1))), 1
+	more := func(shown int) string { return "\n" + phrase.More(len(lines)-shown) }
+	message, shown := phrase.Cut(lines[0], limit-len(more(1))), 1
 	for ; shown < len(lines)-1 && len(message)+1+len(lines[shown])+len(more(shown+1)) <= limit; shown++ {
 		message += "\n" + lines[shown]
 	}

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/plumbcd/plumb/internal/phrase"
 )
 
 // A tree is a parsed Origin.Text.
@@ -173,7 +175,7 @@ func (m Manifest) Excerpt(line, context int) []SourceLine {
 	number := m.Origin.Line
 	for text := range strings.Lines(m.Origin.Text) {
 		if number >= line-context && number <= line+context {
-			lines = append(lines, SourceLine{Number: number, Text: shorten(strings.TrimRight(text, " \t\n"), 160)})
+			lines = append(lines, SourceLine{Number: number, Text: phrase.Cut(strings.TrimRight(text, " \t\n"), 160)})
 		}
 		number++
 	}

@@ -53,7 +53,7 @@ func readSettings(in *argo.Installation, old *settings) *settings {
 	}
 	s.problems = append(s.problems, s.policy.problems...)
 	if text := in.Setting("users.session.duration"); text != "" {
-		if duration, err := ParseDuration(text); err != nil || duration < 0 {
+		if duration, err := ParseLifetime(text); err != nil || duration < 0 {
 			s.report("users.session.duration is not a duration such as 12h or 7d; sessions last 24h")
 		} else {
 			s.sessionDuration = duration
@@ -96,8 +96,8 @@ func (s *settings) basePath() string {
 	return strings.TrimSuffix("/"+path, "/") + "/"
 }
 
-// ParseDuration is time.ParseDuration that also reads whole days, as in 30d.
-func ParseDuration(text string) (time.Duration, error) {
+// ParseLifetime is time.ParseDuration that also reads whole days, as in 30d.
+func ParseLifetime(text string) (time.Duration, error) {
 	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil &&
 		strings.HasSuffix(text, "d") {
 		return time.Duration(days) * 24 * time.Hour, nil

@@ -17,6 +17,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
@@ -58,12 +59,9 @@ func guardDeletion(annotations map[string]string, doomed []*argo.Application, to
 	if annotations[ConfirmAnnotation] == code {
 		return nil
 	}
-	if len(names) > smallDeletion {
-		names = append(names[:smallDeletion], "...")
-	}
 	return fmt.Errorf("this change would delete %d of %d Applications (%s), and waits; "+
 		"to confirm it, annotate the set with %s=%s",
-		len(doomed), total, strings.Join(names, ", "), ConfirmAnnotation, code)
+		len(doomed), total, phrase.List(names, smallDeletion), ConfirmAnnotation, code)
 }
 
 // countOrShare reads a number, or a percentage of a total, which is rounded down.

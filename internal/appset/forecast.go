@@ -2,7 +2,6 @@ package appset
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
 )
@@ -75,9 +75,7 @@ func (p *pass) lookOn(ctx context.Context) {
 	for _, change := range f.Changes {
 		lines = append(lines, "Plumb would "+change.Action+" "+change.App)
 	}
-	if len(lines) > smallDeletion {
-		lines = append(lines[:smallDeletion], fmt.Sprintf("and %d more", len(lines)-smallDeletion))
-	}
+	lines = phrase.Few(lines, smallDeletion)
 	message := strings.TrimSpace(strings.Join(append(lines, f.Problem), "\n"))
 	if message == p.shown || ctx.Err() != nil {
 		return

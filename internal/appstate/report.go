@@ -8,6 +8,7 @@ import (
 
 	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/manifest"
 	"github.com/plumbcd/plumb/rollout"
 )
@@ -103,7 +104,7 @@ func Blame(changes []diff.Change) string {
 		}
 	}
 	if len(changes) > most {
-		parts = append(parts, fmt.Sprintf("and %d more", len(changes)-most))
+		parts = append(parts, phrase.More(len(changes)-most))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/controller"
 	"github.com/plumbcd/plumb/internal/notify"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/settings"
 	"github.com/plumbcd/plumb/internal/store"
 )
@@ -93,7 +94,7 @@ func (r *Report) name(name store.Name) string {
 func setOf(name string, forecast appset.Forecast) Set {
 	set := Set{Name: name, Problem: forecast.Problem}
 	for _, change := range forecast.Changes {
-		set.Steps = append(set.Steps, Step{change.Action, change.App, some(change.Fields)})
+		set.Steps = append(set.Steps, Step{change.Action, change.App, phrase.List(change.Fields, mostNames)})
 	}
 	return set
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/show"
 )
 
@@ -33,13 +34,10 @@ type section struct {
 
 func (s *section) add(head string, details ...string) {
 	s.lines = append(s.lines, head)
-	for _, detail := range details[:min(len(details), mostDetails)] {
+	for _, detail := range phrase.Few(details, mostDetails) {
 		for line := range strings.SplitSeq(detail, "\n") {
 			s.lines = append(s.lines, "  "+line)
 		}
-	}
-	if len(details) > mostDetails {
-		s.lines = append(s.lines, fmt.Sprintf("  and %d more", len(details)-mostDetails))
 	}
 }
 
@@ -70,8 +68,8 @@ func (r *Report) summary() string {
 	}
 	return fmt.Sprintf("%s: %d with the same verdict, %d with another, %d cured, %d skipped.\n"+
 		"Plumb would act on %d of them at once. %s would make %s. %s would not be honoured.",
-		show.Count(len(r.Apps), "Application"), outcomes[Agrees], outcomes[Differs], outcomes[Cured], outcomes[Skipped],
-		due, show.Count(len(r.Sets), "ApplicationSet"), show.Count(changes, "change"), show.Count(lost, "setting"))
+		phrase.Count(len(r.Apps), "Application"), outcomes[Agrees], outcomes[Differs], outcomes[Cured], outcomes[Skipped],
+		due, phrase.Count(len(r.Sets), "ApplicationSet"), phrase.Count(changes, "change"), phrase.Count(lost, "setting"))
 }
 
 func (r *Report) sections() []section {

@@ -9,6 +9,7 @@ import (
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/controller"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/render"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -180,18 +181,13 @@ func explainHealth(theirs *argo.Status, f *controller.Forecast) (why []string) {
 		}
 	}
 	if slices.Sort(custom); custom != nil {
-		why = append(why, "Argo CD may bundle a health script for "+some(slices.Compact(custom))+"; see --scripts")
+		why = append(why, "Argo CD may bundle a health script for "+phrase.List(slices.Compact(custom), mostNames)+
+			"; see --scripts")
 	} else if why == nil {
 		why = append(why, "Plumb finds no object "+verdictOf(theirs).Health+"; the stored health may be out of date")
 	}
 	return why
 }
 
-// some joins the first few names.
-func some(names []string) string {
-	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+// mostNames is how many fields or kinds one sentence names.
+const mostNames = 5

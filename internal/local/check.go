@@ -12,6 +12,7 @@ import (
 
 	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/show"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
@@ -68,7 +69,7 @@ func (w *Workspace) Check(ctx context.Context, apps []*App, skipUnknown bool) *s
 			count += n
 		}
 		result.Unchecked = append(result.Unchecked, fmt.Sprintf("the fields of %s (%s): %s",
-			show.Count(count, "object"), few(slices.Sorted(maps.Keys(c.unchecked[why]))), why))
+			phrase.Count(count, "object"), few(slices.Sorted(maps.Keys(c.unchecked[why]))), why))
 	}
 	c.kinds.Range(func(_, once any) bool {
 		if _, err := once.(func() (*schema.Type, error))(); isFailure(err) {

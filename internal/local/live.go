@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apischema "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/show"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 	"github.com/plumbcd/plumb/rollout"
@@ -124,16 +123,9 @@ func (w *Workspace) findTracked(ctx context.Context, namespaces []string) (map[s
 	})
 	if kinds := slices.Sorted(maps.Keys(unread)); len(kinds) > 0 {
 		return owned, []string{fmt.Sprintf("%s could not be listed (%s), so objects that have left the source may be missed",
-			show.Count(len(kinds), "kind"), few(kinds))}
+			phrase.Count(len(kinds), "kind"), few(kinds))}
 	}
 	return owned, nil
 }
 
-// few names the first of many.
-func few(names []string) string {
-	const most = 6
-	if len(names) > most {
-		return strings.Join(names[:most], ", ") + fmt.Sprintf(" and %d more", len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func few(names []string) string { return phrase.List(names, 6) }

@@ -18,6 +18,7 @@ import (
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
 	"github.com/plumbcd/plumb/internal/event"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/project"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
@@ -234,7 +235,7 @@ func (s *Service) keepsAppsValid(next *argo.Project) error {
 	}
 	if lost > 0 {
 		return invalid("as a result of project update the source or destination of %s would become invalid",
-			count(lost, "application", "applications"))
+			phrase.Count(lost, "application"))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/phrase"
 )
 
 // The severities of a reason.
@@ -136,13 +137,13 @@ func (l *look) sourceReasons(ctx context.Context) (reasons []api.Reason, found [
 	}
 	if found = l.faults(ctx, "", faults...); len(found) > 0 {
 		reasons = append(reasons, api.Reason{
-			Severity: severe, Text: count(len(found), "fault keeps", "faults keep") + " objects from being synced",
+			Severity: severe, Text: phrase.CountAs(len(found), "fault keeps", "faults keep") + " objects from being synced",
 			Faults: few(found), Advice: "Mend each at the place that it names.",
 		})
 	}
 	if len(drift) > 0 {
 		reasons = append(reasons, api.Reason{
-			Severity: notable, Text: count(len(drift), "object differs", "objects differ") + " from the source",
+			Severity: notable, Text: phrase.CountAs(len(drift), "object differs", "objects differ") + " from the source",
 			Details: withRest(drift), Advice: syncAdvice(l.App, writes, prunes),
 		})
 	}
@@ -154,7 +155,7 @@ func (l *look) describe(o *appstate.Object) string {
 	if len(o.Changes) == 0 {
 		return "it differs"
 	}
-	value := func(v []byte) string { return cmp.Or(clip(string(v), 60), "unset") }
+	value := func(v []byte) string { return cmp.Or(phrase.Cut(string(v), 60), "unset") }
 	c := l.changes(o, o.Changes[:1], true)[0]
 	text := fmt.Sprintf("%s is %s in the source", c.Path, value(c.Desired))
 	if c.Line > 0 {
@@ -164,7 +165,7 @@ func (l *look) describe(o *appstate.Object) string {
 		text += " (set by " + c.Manager + ")"
 	}
 	if len(o.Changes) > 1 {
-		text += "; " + count(len(o.Changes)-1, "more field differs", "more fields differ")
+		text += "; " + phrase.CountAs(len(o.Changes)-1, "more field differs", "more fields differ")
 	}
 	return text
 }
@@ -231,7 +232,7 @@ func (l *look) healthReasons(ctx context.Context) (reasons []api.Reason) {
 	slices.SortStableFunc(reasons, func(a, b api.Reason) int { return strings.Compare(a.Severity, b.Severity) })
 	if rest := len(reasons) - fewest; rest > 0 {
 		return append(few(reasons), api.Reason{
-			Severity: minor, Text: count(rest, "more object is", "more objects are") + " not Healthy",
+			Severity: minor, Text: phrase.CountAs(rest, "more object is", "more objects are") + " not Healthy",
 		})
 	}
 	return reasons

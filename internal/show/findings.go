@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -65,8 +66,8 @@ func (f *Findings) Count(severity Severity) (n int) {
 
 // Summary says in one line what was found.
 func (f *Findings) Summary() string {
-	return fmt.Sprintf("%s: %s, %s", Count(f.Objects, "object"), Count(f.Count(Error)+len(f.Errors), "error"),
-		Count(f.Count(Warning), "warning"))
+	return fmt.Sprintf("%s: %s, %s", phrase.Count(f.Objects, "object"), phrase.Count(f.Count(Error)+len(f.Errors), "error"),
+		phrase.Count(f.Count(Warning), "warning"))
 }
 
 func join(separator string, parts ...string) string {

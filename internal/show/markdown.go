@@ -5,6 +5,8 @@ import (
 	"html"
 	"slices"
 	"strings"
+
+	"github.com/plumbcd/plumb/internal/phrase"
 )
 
 // CommentLimit is a size in bytes that GitHub, GitLab and Azure DevOps all accept for a comment, with room for a title.
@@ -21,7 +23,7 @@ const leastShare = 600
 func (r *Report) Markdown(limit int) string {
 	out := "**Plumb: " + r.Summary() + "**\n\n"
 	if len(r.Errors) > 0 {
-		out = "**Plumb: " + Count(len(r.Errors), "error") + "; otherwise " + r.Summary() + "**\n\n" +
+		out = "**Plumb: " + phrase.Count(len(r.Errors), "error") + "; otherwise " + r.Summary() + "**\n\n" +
 			fenced("text", Safe(prefixed("error: ", strings.Join(r.Errors, "\n"))), limit/4)
 	}
 	if len(r.Warnings) > 0 {
@@ -43,7 +45,7 @@ func (r *Report) Markdown(limit int) string {
 	for i := range r.Changes {
 		section := heads[i] + fenced("diff", bodies[i], share) + end
 		if room -= len(section); room < 0 {
-			parts = append(parts, fmt.Sprintf(leftOut, Count(len(r.Changes)-i, "more object")))
+			parts = append(parts, fmt.Sprintf(leftOut, phrase.Count(len(r.Changes)-i, "more object")))
 			break
 		}
 		parts = append(parts, section)
@@ -97,7 +99,7 @@ func fenced(language, lines string, limit int) string {
 	text := block(lines)
 	for kept := min(len(lines), limit); len(text) > limit && kept > 0; {
 		kept = strings.LastIndexByte(lines[:kept-1], '\n') + 1
-		text = block(lines[:kept] + "… " + Count(strings.Count(lines[kept:], "\n"), "more line") + "\n")
+		text = block(lines[:kept] + "… " + phrase.Count(strings.Count(lines[kept:], "\n"), "more line") + "\n")
 	}
 	return text
 }

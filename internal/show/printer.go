@@ -102,11 +102,3 @@ func escape(text, keep string) string {
 	}
 	return b.String()
 }
-
-// Count returns a number with its noun: "1 object", "2 objects".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}

@@ -11,6 +11,8 @@ import (
 	"os"
 	"strings"
 	"unicode"
+
+	"github.com/plumbcd/plumb/internal/phrase"
 )
 
 // The causes that callers tell apart, with errors.Is.
@@ -98,12 +100,8 @@ func about(what string, err error) error {
 
 // brief makes text from elsewhere one short line.
 func brief(text string) string {
-	const limit = 400
 	text = strings.Join(strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsGraphic(c) }), " ")
-	if len(text) > limit {
-		text = text[:limit] + "…"
-	}
-	return strings.ToValidUTF8(text, "")
+	return phrase.Cut(strings.ToValidUTF8(text, ""), 400)
 }
 
 // A cappedReader fails once more than limit bytes have come.

@@ -11,8 +11,8 @@ import (
 	"github.com/plumbcd/plumb/internal/action"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/service"
-	"github.com/plumbcd/plumb/internal/show"
 )
 
 // A sheet is a form that says what it will do. It is a page of its own, which the script shows as a dialog.
@@ -85,7 +85,7 @@ func (p *plan) sheet(verb, done string) sheet {
 		consent = append(consent, step.Key())
 	}
 	if s.Seen, s.Danger = digest(consent...), len(p.Removals) > 0; s.Danger {
-		s.Button += " and remove " + show.Count(len(p.Removals), "object")
+		s.Button += " and remove " + phrase.Count(len(p.Removals), "object")
 	}
 	return s
 }

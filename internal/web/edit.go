@@ -10,6 +10,7 @@ import (
 
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -58,8 +59,8 @@ func editable(app *argo.Application, display bool) string {
 	yaml, _ := o.YAML()
 	text := string(yaml)
 	if display {
-		for _, source := range app.Spec.AllSources() {
-			text = strings.ReplaceAll(text, source.RepoURL, redacted(source.RepoURL))
+		for _, from := range app.Spec.AllSources() {
+			text = strings.ReplaceAll(text, from.RepoURL, source.RedactURL(from.RepoURL))
 		}
 	}
 	return text

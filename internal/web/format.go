@@ -14,14 +14,15 @@ import (
 
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/service"
-	"github.com/plumbcd/plumb/internal/show"
+	"github.com/plumbcd/plumb/internal/source"
 )
 
 func functions() template.FuncMap {
 	return template.FuncMap{
-		"age": age, "took": took, "count": show.Count, "short": shortRevision, "look": lookOf, "kindIcon": kindIcon,
-		"webLink": webLink, "repo": repoName, "redacted": redacted, "cluster": clusterName, "id": digest,
+		"age": age, "took": took, "count": phrase.Count, "short": shortRevision, "look": lookOf, "kindIcon": kindIcon,
+		"webLink": webLink, "repo": repoName, "redacted": source.RedactURL, "cluster": clusterName, "id": digest,
 		"appPlace": appPlace, "setPlace": setPlace, "node": nodeName, "headline": service.Headline,
 		"changeLines": changeLines, "join": strings.Join, "firstLine": firstLine, "list": func(v ...any) []any { return v },
 		"paused": paused, "scalar": func(v jsontext.Value) string { return strings.Trim(string(v), `"`) },
@@ -131,18 +132,9 @@ func webLink(address string) string {
 	return u.String()
 }
 
-// redacted returns a repository's URL without the login that some people write into it.
-func redacted(address string) string {
-	scheme, rest, found := strings.Cut(address, "://")
-	if at := strings.LastIndex(rest, "@"); found && at >= 0 && strings.HasPrefix(scheme, "http") {
-		return scheme + "://" + rest[at+1:]
-	}
-	return address
-}
-
 // repoName shortens a repository's URL to its host and path.
 func repoName(address string) string {
-	address = redacted(address)
+	address = source.RedactURL(address)
 	if _, rest, found := strings.Cut(address, "://"); found {
 		address = rest
 	}

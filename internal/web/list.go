@@ -13,7 +13,7 @@ import (
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/show"
+	"github.com/plumbcd/plumb/internal/phrase"
 )
 
 const (
@@ -113,7 +113,7 @@ func forEach(names []string, do func(api.AppRef) error) error {
 	_ = group.Wait() // each error is kept above
 	if faults = slices.DeleteFunc(faults, func(err error) bool { return err == nil }); len(faults) > 0 {
 		return api.Errorf(api.FailedPrecondition, "%d of %s began. These did not:\n%s",
-			len(names)-len(faults), show.Count(len(names), "application"), errors.Join(faults...))
+			len(names)-len(faults), phrase.Count(len(names), "application"), errors.Join(faults...))
 	}
 	return nil
 }
@@ -154,7 +154,7 @@ func syncSelection(x *request) (*page, error) {
 		_, found := slices.BinarySearch(names, app.Meta.Namespace+"/"+app.Meta.Name)
 		return !found
 	})
-	title := "Sync " + show.Count(len(apps), "application")
+	title := "Sync " + phrase.Count(len(apps), "application")
 	s := sheet{Title: title, Button: title, Done: "The syncs have begun", Back: x.listBack(), Data: apps}
 	return x.ask("sync-selection", s, func() (string, error) {
 		return s.Back, forEach(names, func(ref api.AppRef) error {

@@ -9,7 +9,7 @@ import (
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/show"
+	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -163,7 +163,7 @@ func byKind(roots []*branch) (grouped []*branch) {
 			continue
 		}
 		group := &branch{Children: members, Grouped: true, ID: digest(kind)}
-		group.Kind, group.Name = kind, show.Count(len(members), "object")
+		group.Kind, group.Name = kind, phrase.Count(len(members), "object")
 		grouped = append(grouped, group)
 	}
 	return grouped

@@ -58,7 +58,7 @@ func accountCommand() command {
 var expiresIn = flag{"expires-in,e", "0s", "the token's lifetime, such as 12h or 30d; 0s has no end"}
 
 func (c *call) lifetime() (seconds int64, err error) {
-	lifetime, err := access.ParseDuration(c.text("expires-in"))
+	lifetime, err := access.ParseLifetime(c.text("expires-in"))
 	if c.text("expires-in") != "" && (err != nil || lifetime != 0 && lifetime < time.Second) {
 		return 0, misuse("--expires-in is not a duration such as 12h or 30d")
 	}
