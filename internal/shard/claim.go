@@ -3,8 +3,6 @@ package shard
 import (
 	"context"
 	"errors"
-	"io"
-	"net/http"
 	"time"
 
 	"github.com/plumbcd/plumb/internal/store"
@@ -77,12 +75,16 @@ func NotBefore(claimed context.Context, t time.Time) context.Context {
 
 // Confirm returns nil if it is safe to act under a claim at this very moment. If need be, it waits for a renewal.
 func Confirm(claimed context.Context) error {
-	c := claimOf(claimed)
-	if c == nil {
-		return nil
+	if c := claimOf(claimed); c != nil {
+		return c.await(claimed, 0)
 	}
+	return nil
+}
+
+// await returns once the Lease covers a write that starts now and takes at most limit.
+func (c *claim) await(claimed context.Context, limit time.Duration) error {
 	for {
-		news, err := c.check()
+		news, err := c.check(limit)
 		if !errors.Is(err, errLapsed) {
 			return err
 		}
@@ -96,18 +98,19 @@ func Confirm(claimed context.Context) error {
 
 // check reads the clock, since after a pause no timer can be trusted to have run first. It also asks for a renewal
 // where one is due, which a replica that is alone makes for no other reason.
-func (c *claim) check() (news <-chan struct{}, err error) {
+func (c *claim) check(limit time.Duration) (news <-chan struct{}, err error) {
 	r := c.replica
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, held := r.claims[c]; !held {
 		return nil, errLost
 	}
-	if !r.term.wanted && age(r.term.renewed) >= r.interval() {
+	tooShort := r.term.allowance < limit
+	if !r.term.wanted && (tooShort || age(r.term.renewed) >= r.interval()) {
 		r.term.wanted = true
 		r.write.raise()
 	}
-	if !r.valid() {
+	if tooShort || !r.valid() {
 		return r.term.news, errLapsed
 	}
 	return nil, nil
@@ -117,61 +120,3 @@ func (r *Replica) valid() bool { return age(r.term.renewed) < 2*r.interval() }
 
 // age asks both clocks, since the monotonic one may stand still while the machine sleeps.
 func age(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.Round(0))) }
-
-// Guard wraps the transport to a cluster, so that a write which carries a claim is sent only while that claim holds.
-func Guard(next http.RoundTripper) http.RoundTripper { return guard{next} }
-
-type guard struct{ next http.RoundTripper }
-
-func (g guard) WrappedRoundTripper() http.RoundTripper { return g.next }
-
-func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
-	claimed := request.Context()
-	c := claimOf(claimed)
-	if c == nil || request.Method == http.MethodGet {
-		return g.next.RoundTrip(request)
-	}
-	if request.URL.Query().Has("dryRun") {
-		_, _ = c.check() // the real write is likely to follow, so the renewal may as well run beside this
-		return g.next.RoundTrip(request)
-	}
-	if err := errors.Join(claimed.Err(), Confirm(claimed)); err != nil {
-		if request.Body != nil {
-			request.Body.Close()
-		}
-		return nil, err
-	}
-	// Cancelling does not undo a write that the server has received. It is seen out, so that a hand-over follows it.
-	sending, cancel := context.WithCancel(context.WithoutCancel(claimed))
-	stop := context.AfterFunc(claimed, func() { time.AfterFunc(c.replica.interval(), cancel) })
-	response, err := g.next.RoundTrip(c.fence(request.WithContext(sending)))
-	stop()
-	context.AfterFunc(claimed, cancel)
-	return response, err
-}
-
-// fence checks the claim again as the body goes out, which may be long after RoundTrip if connecting takes time.
-func (c *claim) fence(request *http.Request) *http.Request {
-	if request.Body != nil && request.Body != http.NoBody {
-		request.Body = fencedBody{request.Body, c}
-	}
-	if get := request.GetBody; get != nil {
-		request.GetBody = func() (io.ReadCloser, error) {
-			body, err := get()
-			return fencedBody{body, c}, err
-		}
-	}
-	return request
-}
-
-type fencedBody struct {
-	io.ReadCloser
-	claim *claim
-}
-
-func (b fencedBody) Read(p []byte) (int, error) {
-	if _, err := b.claim.check(); err != nil {
-		return 0, err
-	}
-	return b.ReadCloser.Read(p)
-}

@@ -97,7 +97,9 @@ func (k *keeper) publish(ctx context.Context) (err error) {
 		return nil
 	}
 	k.outbox.pack()
-	t, l, sent := k.term, k.draft(), time.Now()
+	allowance := k.allowance()
+	t, l, sent := k.term, k.draft(allowance), time.Now()
+	t.allowance = min(t.allowance, allowance)
 	first := t.renewed.IsZero() && t.uid == ""
 	k.mu.Unlock()
 
@@ -127,6 +129,7 @@ func (k *keeper) publish(ctx context.Context) (err error) {
 		}
 	}
 	close(t.news)
+	t.allowance = allowance
 	t.renewed, t.wanted, t.news, k.written, k.complain = sent, false, make(chan struct{}), l.Meta.Notes.Yielded, ""
 	return nil
 }
@@ -170,7 +173,7 @@ func (k *keeper) evict(ctx context.Context) error {
 func (k *keeper) leave(ctx context.Context) {
 	k.mu.Lock()
 	k.outbox.pack()
-	t, l := k.term, k.draft()
+	t, l := k.term, k.draft(k.allowance())
 	taken := !t.renewed.IsZero() || k.unsure
 	k.beginTerm(t.lease)
 	k.mu.Unlock()

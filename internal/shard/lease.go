@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -58,12 +59,13 @@ func leaseName(identity, seat string) string {
 }
 
 // draft returns the Lease as the replica would write it now.
-func (r *Replica) draft() lease {
+func (r *Replica) draft(allowance time.Duration) lease {
 	l := lease{APIVersion: kube.Leases.APIVersion(), Kind: kube.Leases.Kind}
 	l.Meta.Name, l.Meta.Labels = r.term.lease, map[string]string{Label: "true"}
 	l.Meta.Notes = notes{Identity: r.options.Identity, Yielded: r.yielded()}
 	l.Meta.Notes.Batch, l.Meta.Notes.Messages = strconv.Itoa(r.outbox.number), r.outbox.sent
-	l.Spec = leaseSpec{r.term.holder, int(r.options.Duration.Seconds()), time.Now().UTC().Format(metav1.RFC3339Micro)}
+	seconds := int(math.Ceil((2*r.interval() + allowance).Seconds()))
+	l.Spec = leaseSpec{r.term.holder, seconds, time.Now().UTC().Format(metav1.RFC3339Micro)}
 	return l
 }
 

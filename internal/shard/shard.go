@@ -6,7 +6,8 @@
 //  2. A newcomer claims nothing until each replica that was there before it has said in its own Lease that it knows
 //     the newcomer and has finished with the newcomer's names, or has gone.
 //  3. A replica has gone when it says so, or when its Lease has been deleted after it stood still for its duration on
-//     the observer's own clock. Its holder sends no write later than two thirds into that duration.
+//     the observer's own clock. Its holder sends no write later than two thirds into the usual duration, and
+//     tells the server to give the write up before the rest is over.
 package shard
 
 import (
@@ -60,6 +61,7 @@ type Replica struct {
 	peers  map[string]*peer // by the name of the Lease
 	claims map[*claim]struct{}
 	outbox outbox
+	slow   time.Time // when a write last needed more time than the usual Lease leaves it
 }
 
 // A term is one unbroken holding of a Lease.
@@ -69,6 +71,8 @@ type term struct {
 	renewed time.Time
 	news    chan struct{}
 	wanted  bool // a write is coming, which needs a fresh Lease
+	// allowance is the time that the Lease surely leaves a write that starts at the last moment.
+	allowance time.Duration
 
 	// uid is set once the watch has shown the Lease, and so all that came before it.
 	uid        string

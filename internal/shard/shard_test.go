@@ -391,7 +391,7 @@ func TestNoNameIsEverWrittenByTwo(t *testing.T) {
 		defer done()
 		for c := claimOf(claimed); claimed.Err() == nil; time.Sleep(5 * time.Millisecond) {
 			mu.Lock()
-			if _, err := c.check(); err == nil {
+			if _, err := c.check(0); err == nil {
 				if retired[c] {
 					t.Errorf("%s writes to %s after another has", n.options.Identity, name)
 				} else if last[name] != c {
