@@ -17,6 +17,8 @@ const (
 	backlogQuiet = 100 * time.Millisecond
 	// backlogPatience is how long a job gives way to urgent work.
 	backlogPatience = 5 * time.Second
+	// crowdedPatience takes its place while there is more urgent work than a gate admits, as in a large fleet's commit.
+	crowdedPatience = time.Minute
 )
 
 // A gate bounds the work in one cluster. First come, first served.
@@ -87,7 +89,7 @@ func (b *backlog) take() (do func(context.Context), wait time.Duration) {
 	if wait = backlogQuiet - min(age, time.Since(b.lastBusy)); b.urgent > 0 {
 		wait = backlogQuiet
 	}
-	if wait > 0 && age < backlogPatience {
+	if wait > 0 && age < backlogPatience || b.urgent > gateWidth && age < crowdedPatience {
 		return nil, wait
 	}
 	b.jobs[0], b.jobs = job{}, b.jobs[1:]
