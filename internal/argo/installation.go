@@ -1,6 +1,9 @@
 package argo
 
-import "strings"
+import (
+	"maps"
+	"strings"
+)
 
 // The names of Argo CD's ConfigMaps and Secrets.
 const (
@@ -54,4 +57,13 @@ func (in *Installation) Resolve(setting string) (string, bool) {
 	}
 	value, ok := secret.Data[key]
 	return strings.TrimSpace(value), ok
+}
+
+// Own returns the part that is Argo CD's settings, repositories and clusters. Other programs keep things in the same
+// namespace, and some change them every few seconds.
+func (in *Installation) Own() *Installation {
+	own := &Installation{Namespace: in.Namespace, ConfigMaps: maps.Clone(in.ConfigMaps), Secrets: maps.Clone(in.Secrets)}
+	maps.DeleteFunc(own.ConfigMaps, func(name string, _ Config) bool { return !strings.HasPrefix(name, "argocd-") })
+	maps.DeleteFunc(own.Secrets, func(_ string, c Config) bool { return c.Labels[SecretTypeLabel] == "" })
+	return own
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -73,8 +74,16 @@ func (c *Controller) start() *Controller {
 	c.background.run(ctx, &c.running)
 
 	settingsChanged := make(chan struct{}, 1)
-	var warned []string
-	c.store.OnInstallation(func(*argo.Installation) {
+	var (
+		warned []string
+		known  *argo.Installation
+	)
+	c.store.OnInstallation(func(in *argo.Installation) {
+		own := in.Own()
+		if reflect.DeepEqual(own, known) {
+			return
+		}
+		known = own
 		current := loader.Settings()
 		for _, warning := range current.Warnings {
 			if !slices.Contains(warned, warning) {

@@ -15,7 +15,7 @@ import (
 const helmReleaseType = "helm.sh/release.v1"
 
 // RevokedSessions is the Secret that each logout changes. It is no part of the Installation, whose every change has
-// all Applications compared again.
+// all settings read again.
 const RevokedSessions = "plumb-revoked-sessions"
 
 // OnRevokedSessions calls changed with that Secret's data, if it exists, and again whenever it changes.
