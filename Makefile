@@ -1,4 +1,4 @@
-.PHONY: property build test lint vet demo sandbox faults soak bench screenshot
+.PHONY: property build test race lint vet demo sandbox faults soak bench screenshot
 
 MODULES := . sandbox
 
@@ -10,6 +10,10 @@ test: sandbox
 	go test -timeout 20m ./...
 	@for browser in $(CHROMIUM) chromium chromium-browser google-chrome; do command -v $$browser >/dev/null && exit; done; \
 		echo "The browser tests were skipped: there is no chromium on PATH, and none in CHROMIUM."
+
+# The race detector needs a C compiler, and makes the tests several times slower.
+race: sandbox
+	go test -race -timeout 60m ./...
 
 lint:
 	for module in $(MODULES); do (cd $$module && golangci-lint run --allow-serial-runners ./...) || exit; done
