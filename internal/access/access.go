@@ -132,11 +132,9 @@ func (c *Control) announce() {
 	c.changed = make(chan struct{})
 }
 
-// While returns a context for a long stream. It ends when the user's token expires or is withdrawn, or when allowed,
-// unless nil, returns an error under a changed policy. context.Cause says why.
-func (c *Control) While(
-	ctx context.Context, u *User, allowed func(*Permissions) error,
-) (context.Context, context.CancelFunc) {
+// While returns a context for a long stream. It ends when the user's token expires or is withdrawn, and context.Cause
+// says which.
+func (c *Control) While(ctx context.Context, u *User) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
 		var expired <-chan time.Time
@@ -145,11 +143,7 @@ func (c *Control) While(
 		}
 		for {
 			changed := c.Changed()
-			err := c.stillValid(u)
-			if err == nil && allowed != nil {
-				err = allowed(c.Permissions(u))
-			}
-			if err != nil {
+			if err := c.stillValid(u); err != nil {
 				cancel(err)
 			}
 			select {

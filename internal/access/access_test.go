@@ -324,24 +324,22 @@ func TestCookiesAndOtherSites(t *testing.T) {
 
 func TestStreamsEnd(t *testing.T) {
 	r := withAccounts(t)
-	r.set("ConfigMap", argo.RBACConfigMap, keys{"policy.csv": "g, alice, role:readonly"})
 	open := func(name string) context.Context {
 		_, user := r.login(name)
-		ctx, cancel := r.While(t.Context(), user, func(p *Permissions) error { return p.Check(Logs, Get, "a/b") })
+		ctx, cancel := r.While(t.Context(), user)
 		t.Cleanup(cancel)
 		return ctx
 	}
 	alice, admin := open("alice"), open(Admin)
-	r.set("ConfigMap", argo.RBACConfigMap, keys{"policy.csv": "# nothing"})
+	r.set("ConfigMap", argo.SettingsConfigMap, keys{"accounts.alice.enabled": "false"})
 	<-alice.Done()
-	r.is(context.Cause(alice), ErrDenied)
+	r.is(context.Cause(alice), ErrUnauthenticated)
 	r.ok(admin.Err())
 	r.set("Secret", argo.MainSecret, keys{signingKey: "another"})
 	<-admin.Done()
 	r.is(context.Cause(admin), ErrUnauthenticated)
 
-	expiring, cancel := r.While(t.Context(), &User{Kind: Local, Name: "a", Expires: time.Now().Add(time.Millisecond)},
-		nil)
+	expiring, cancel := r.While(t.Context(), &User{Kind: Local, Name: "a", Expires: time.Now().Add(time.Millisecond)})
 	defer cancel()
 	<-expiring.Done()
 	r.is(context.Cause(expiring), errExpired)

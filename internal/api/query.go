@@ -36,6 +36,14 @@ func parameters(v reflect.Value) iter.Seq2[string, reflect.Value] {
 	}
 }
 
+// Parameters returns the names of all the fields of a request that a query can carry.
+func Parameters(request any) (names []string) {
+	for name := range parameters(reflect.Indirect(reflect.ValueOf(request))) {
+		names = append(names, name)
+	}
+	return names
+}
+
 // Body returns a pointer to the part of a request that its body holds.
 func Body(request any) any {
 	for field, value := range reflect.ValueOf(request).Elem().Fields() {
@@ -97,12 +105,12 @@ func set(field reflect.Value, text string) (wanted string) {
 		field.Set(reflect.Append(field, reflect.Zero(field.Type().Elem())))
 		return set(field.Index(field.Len()-1), text)
 	case reflect.Bool:
-		flag, err := strconv.ParseBool(text)
+		flag, err := strconv.ParseBool(strings.TrimSpace(text))
 		if field.SetBool(flag); err != nil {
 			return "true or false"
 		}
 	case reflect.Int, reflect.Int64:
-		number, err := strconv.ParseInt(text, 10, 64)
+		number, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
 		if field.SetInt(number); err != nil {
 			return "a whole number"
 		}

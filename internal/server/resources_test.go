@@ -125,6 +125,7 @@ func TestLogs(t *testing.T) {
 			t.Errorf("?%s gives %q, want %q", query, words, want)
 		}
 	}
+	r.ok("GET applications/shop/pods/"+pod+"/logs?container=broken", "", "the log has broken off")
 	r.configure(argo.SettingsConfigMap, files{"server.maxPodLogsToRender": "1"})
 	r.until("GET applications/shop/logs", "max pods to view logs are reached")
 }

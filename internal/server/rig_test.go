@@ -110,8 +110,17 @@ func (r *rig) kubelet(next http.RoundTripper) http.RoundTripper {
 		}
 		text := fmt.Sprintf("2024-01-01T00:00:01Z Started %s\r\n2024-01-01T00:00:02.5Z ready in %s\n",
 			path.Base(pod), request.URL.Query().Get("container"))
+		rest, writer := io.Pipe()
+		switch request.URL.Query().Get("container") {
+		case "endless":
+			context.AfterFunc(request.Context(), func() { writer.Close() })
+		case "broken":
+			writer.CloseWithError(io.ErrUnexpectedEOF)
+		default:
+			writer.Close()
+		}
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{},
-			Body: io.NopCloser(strings.NewReader(text))}, nil
+			Body: io.NopCloser(io.MultiReader(strings.NewReader(text), rest))}, nil
 	})
 }
 

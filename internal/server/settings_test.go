@@ -1,9 +1,7 @@
 package server_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/base64"
 	"fmt"
 	"net"
 	"net/http"
@@ -116,11 +114,7 @@ func TestProjectsSetsAndHostKeys(t *testing.T) {
 	r.expect(http.StatusBadRequest, r.admin, "POST applicationsets", strings.Replace(own, "team", "{{n}}", 1),
 		"one project")
 
-	key := func(fill byte) string {
-		wire := append([]byte("\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"), bytes.Repeat([]byte{fill}, 32)...)
-		return `{"items":[{"serverName":"git.example","certType":"ssh","certSubType":"ssh-ed25519","certData":"` +
-			base64.StdEncoding.EncodeToString([]byte(base64.StdEncoding.EncodeToString(wire))) + `"}]}`
-	}
+	key := func(fill byte) string { return `{"items":[` + hostKeyItem(fill) + `]}` }
 	r.configure(argo.KnownHostsConfigMap, files{"ssh_known_hosts": "# ours"})
 	r.ok("POST certificates", key(1), "SHA256:")
 	r.ok("POST certificates", key(1), `"items":[]`)

@@ -108,7 +108,7 @@ func (c *Caller) GetAccount(_ context.Context, q api.Named) (api.Account, error)
 // UpdatePassword sets a password, and so ends the account's sessions.
 func (c *Caller) UpdatePassword(ctx context.Context, q api.UpdatePassword) (api.Empty, error) {
 	err := c.Access.UpdatePassword(ctx, c.User, q.Name, q.CurrentPassword, q.NewPassword)
-	return api.Empty{}, c.audited(err, "updated password", "account", cmp.Or(q.Name, c.Name()))
+	return api.Empty{}, c.audit(err, "updated password", "account", cmp.Or(q.Name, c.Name()))
 }
 
 func lifetime(seconds int64) (time.Duration, error) {
@@ -124,12 +124,12 @@ func (c *Caller) CreateAccountToken(ctx context.Context, q api.AccountTokenReque
 	if err == nil {
 		answer.Token, err = c.Access.CreateToken(ctx, c.User, q.Name, q.ID, lasts)
 	}
-	return answer, c.audited(err, "created token", "account", q.Name)
+	return answer, c.audit(err, "created token", "account", q.Name)
 }
 
 // DeleteAccountToken revokes an API key.
 func (c *Caller) DeleteAccountToken(ctx context.Context, q api.AccountTokenRequest) (api.Empty, error) {
-	return api.Empty{}, c.audited(c.Access.DeleteToken(ctx, c.User, q.Name, q.ID), "deleted token", "account", q.Name)
+	return api.Empty{}, c.audit(c.Access.DeleteToken(ctx, c.User, q.Name, q.ID), "deleted token", "account", q.Name)
 }
 
 // CreateProjectToken returns a new token of a project's role.
@@ -138,8 +138,8 @@ func (c *Caller) CreateProjectToken(ctx context.Context, q api.CreateProjectToke
 	if err == nil {
 		answer.Token, err = c.Access.CreateRoleToken(ctx, c.User, q.Project, q.Role, q.ID, lasts)
 	}
-	if p := c.store.Project(q.Project); err == nil && p != nil {
-		c.auditProject(ctx, p, resourceCreated, "created token")
+	if p := c.store.Project(q.Project); p != nil {
+		err = c.auditProject(ctx, err, p, resourceCreated, "created token")
 	}
 	return answer, err
 }
@@ -147,8 +147,8 @@ func (c *Caller) CreateProjectToken(ctx context.Context, q api.CreateProjectToke
 // DeleteProjectToken revokes a token of a project's role.
 func (c *Caller) DeleteProjectToken(ctx context.Context, q api.DeleteProjectToken) (api.Empty, error) {
 	err := c.Access.DeleteRoleToken(ctx, c.User, q.Project, q.Role, q.ID, q.IssuedAt)
-	if p := c.store.Project(q.Project); err == nil && p != nil {
-		c.auditProject(ctx, p, resourceDeleted, "deleted token")
+	if p := c.store.Project(q.Project); p != nil {
+		err = c.auditProject(ctx, err, p, resourceDeleted, "deleted token")
 	}
 	return api.Empty{}, err
 }

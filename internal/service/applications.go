@@ -140,7 +140,7 @@ func (c *Caller) refresh(ctx context.Context, app *argo.Application, hard bool) 
 	switch {
 	case err != nil:
 		return nil, api.Errorf(api.DeadlineExceeded, "application refresh deadline exceeded: no controller has answered")
-	case app == nil || !c.CanApp("get", app):
+	case app == nil || !c.As(c.User).CanApp("get", app):
 		return nil, errDenied
 	}
 	return app, nil
@@ -194,10 +194,15 @@ func shown(app *argo.Application) *argo.Application {
 		out.Status.OperationState.Operation = withoutSecrets(state.Operation)
 	}
 	out.Status.Rest = blanksOf(&app.Status)
-	if strings.Contains(app.Meta.Annotations[lastApplied], `"manifests"`) {
+	if hidesLastApplied(app) {
 		out.Meta.Annotations = without(app.Meta.Annotations, lastApplied)
 	}
 	return &out
+}
+
+// hidesLastApplied reports whether kubectl's record of an Application may hold local manifests.
+func hidesLastApplied(app *argo.Application) bool {
+	return strings.Contains(app.Meta.Annotations[lastApplied], `"manifests"`)
 }
 
 // blanksOf returns the unknown members of a status, with an empty object for each part that it would leave out.

@@ -24,10 +24,10 @@ const (
 
 type certificates = api.List[api.Certificate]
 
-// hostKey describes a line of known_hosts. It reports false for a comment, and for what it cannot read.
+// hostKey describes a line of known_hosts. It reports false for a comment, a revocation, and what it cannot read.
 func hostKey(line string) (api.Certificate, bool) {
-	_, hosts, key, _, _, err := ssh.ParseKnownHosts([]byte(line))
-	if err != nil {
+	marker, hosts, key, _, _, err := ssh.ParseKnownHosts([]byte(line))
+	if err != nil || marker == "revoked" {
 		return api.Certificate{}, false
 	}
 	return api.Certificate{
@@ -154,26 +154,29 @@ func (c *Caller) DeleteCertificates(ctx context.Context, q api.CertificateQuery)
 // changeTrust clears the slots of some certificates, and then adds lines of known_hosts and PEM data by host.
 func (c *Caller) changeTrust(
 	ctx context.Context, what string, slots []api.Certificate, lines string, pems map[string]string,
-) (err error) {
+) error {
 	cleared := func(held api.Certificate) bool {
 		return slices.ContainsFunc(slots, func(slot api.Certificate) bool { return sameSlot(slot, held) })
 	}
-	if slices.ContainsFunc(slots, func(slot api.Certificate) bool { return slot.CertType == sshCert }) {
-		err = c.editTrust(ctx, argo.KnownHostsConfigMap, func(data map[string]string) {
-			data[knownHostsKey] = withoutHostKeys(data[knownHostsKey], cleared) + lines
-		})
-	}
-	if err == nil && slices.ContainsFunc(slots, func(slot api.Certificate) bool { return slot.CertType == httpsCert }) {
-		err = c.editTrust(ctx, argo.TLSCertsConfigMap, func(data map[string]string) {
-			maps.DeleteFunc(data,
-				func(host, _ string) bool { return cleared(api.Certificate{ServerName: host, CertType: httpsCert}) })
-			maps.Copy(data, pems)
-		})
-	}
-	for _, slot := range slots {
-		if err == nil {
-			c.audit(what, slot.CertType+" certificate", slot.ServerName)
+	change := func(certType, configMap string, edit func(data map[string]string)) (err error) {
+		own := slices.DeleteFunc(slices.Clone(slots), func(slot api.Certificate) bool { return slot.CertType != certType })
+		if len(own) > 0 {
+			err = c.editTrust(ctx, configMap, edit)
 		}
+		for _, slot := range own {
+			err = c.audit(err, what, certType+" certificate", slot.ServerName)
+		}
+		return err
 	}
-	return err
+	err := change(sshCert, argo.KnownHostsConfigMap, func(data map[string]string) {
+		data[knownHostsKey] = withoutHostKeys(data[knownHostsKey], cleared) + lines
+	})
+	if err != nil {
+		return err
+	}
+	return change(httpsCert, argo.TLSCertsConfigMap, func(data map[string]string) {
+		maps.DeleteFunc(data,
+			func(host, _ string) bool { return cleared(api.Certificate{ServerName: host, CertType: httpsCert}) })
+		maps.Copy(data, pems)
+	})
 }

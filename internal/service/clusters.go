@@ -6,45 +6,20 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
-	"github.com/plumbcd/plumb/internal/source"
 )
 
 const clusterSecret = "cluster"
 
 func clusterName(to *destination.Cluster) string { return scoped(to.Project, to.Server) }
-
-// clusterOf reads a cluster, credentials included.
-func (s *Service) clusterOf(to *destination.Cluster) api.Cluster {
-	data := s.loader.Settings().Secrets[to.Secret].Data
-	c := api.Cluster{
-		Server: to.Server, Name: to.Name, Project: to.Project, Namespaces: to.Namespaces,
-		ClusterResources: to.ClusterResources, Labels: without(to.Labels, argo.SecretTypeLabel),
-		Annotations: without(to.Annotations, "managed-by"),
-	}
-	if shard, err := strconv.ParseInt(strings.TrimSpace(data["shard"]), 10, 64); err == nil {
-		c.Shard = &shard
-	}
-	_ = json.Unmarshal([]byte(data["config"]), &c.Config, json.MatchCaseInsensitiveNames(true)) // Err tells of a fault
-	return c
-}
-
-func publicConfig(config api.ClusterConfig) api.ClusterConfig {
-	return api.ClusterConfig{
-		TLS: api.ClusterTLS{Insecure: config.TLS.Insecure, ServerName: config.TLS.ServerName}, AWS: config.AWS,
-		ProxyURL: source.RedactURL(config.ProxyURL), DisableCompression: config.DisableCompression,
-	}
-}
 
 // serverVersion asks a cluster for its version, by a request that only a known user may send.
 func (s *Service) serverVersion(ctx context.Context, to *destination.Cluster) (string, error) {
@@ -77,8 +52,6 @@ func (s *Service) describe(ctx context.Context, clusters []*destination.Cluster,
 		c := &described[i]
 		*c = s.clusterOf(to)
 		c.Config, c.Info.ApplicationsCount = publicConfig(c.Config), apps[to.Secret]
-		// Some tools keep a copy of the whole Secret in an annotation.
-		maps.DeleteFunc(c.Annotations, func(_, value string) bool { return strings.Contains(value, `"config"`) })
 		group.Go(func() error {
 			err := to.Err
 			switch live := watched[to.Server]; {
@@ -160,20 +133,26 @@ func (c *Caller) CreateCluster(ctx context.Context, q api.SaveCluster) (*api.Clu
 		return nil, err
 	}
 	all := c.loader.Settings().Clusters.All()
-	at := slices.IndexFunc(all, func(to *destination.Cluster) bool { return to.Server == given.Server })
+	// Each project may have a Secret of its own for one server.
+	at := slices.IndexFunc(all, func(to *destination.Cluster) bool {
+		return to.Server == given.Server && to.Project == given.Project
+	})
+	if at < 0 {
+		at = slices.IndexFunc(all, func(to *destination.Cluster) bool { return to.Server == given.Server })
+	}
 	if at < 0 {
 		return c.saveCluster(ctx, nil, given, access.Create)
 	}
 	held, mayUpdate := c.clusterOf(all[at]), c.Can(access.Clusters, access.Update, clusterName(all[at]))
 	switch {
-	case all[at].Secret != "" && maps.Equal(clusterData(held), clusterData(given)) &&
-		maps.Equal(held.Labels, given.Labels) && maps.Equal(held.Annotations, given.Annotations):
+	case all[at].Secret != "" && sameConfig(withCluster(argo.Config{}, held), withCluster(argo.Config{}, given)):
 		return &c.describe(ctx, all[at:at+1], true)[0], nil
 	case all[at].Secret != "" && !q.Upsert:
 		return nil, differs("cluster")
 	case !mayUpdate:
 		return nil, errDenied
 	default:
+		given.Labels, given.Annotations = merged(held.Labels, given.Labels), merged(held.Annotations, given.Annotations)
 		return c.saveCluster(ctx, all[at], given, access.Create)
 	}
 }
@@ -202,7 +181,10 @@ func (c *Caller) UpdateCluster(ctx context.Context, q api.SaveCluster) (*api.Clu
 		"project":          func() { next.Project = given.Project },
 	}
 	if len(q.UpdatedFields) == 0 {
-		q.UpdatedFields = slices.Collect(maps.Keys(takes))
+		// ApplicationSets choose clusters by their labels, so only a request that speaks of those may clear them.
+		q.UpdatedFields = slices.DeleteFunc(slices.Collect(maps.Keys(takes)), func(field string) bool {
+			return field == "labels" && given.Labels == nil || field == "annotations" && given.Annotations == nil
+		})
 	}
 	for _, field := range q.UpdatedFields {
 		if takes[field] == nil {
@@ -228,22 +210,6 @@ func (c *Caller) InvalidateCluster(ctx context.Context, q api.ClusterQuery) (*ap
 	return c.saveCluster(ctx, to, next, access.Update)
 }
 
-func clusterData(c api.Cluster) map[string]string {
-	config, _ := json.Marshal(c.Config) // it was read from JSON
-	data := map[string]string{
-		"server": c.Server, "name": cmp.Or(c.Name, c.Server), "config": string(config), "project": c.Project,
-		"namespaces": strings.Join(c.Namespaces, ","),
-	}
-	if c.ClusterResources {
-		data["clusterResources"] = "true"
-	}
-	if c.Shard != nil {
-		data["shard"] = strconv.FormatInt(*c.Shard, 10)
-	}
-	maps.DeleteFunc(data, func(_, value string) bool { return value == "" })
-	return data
-}
-
 // saveCluster writes a cluster's Secret. old is nil for a new cluster.
 func (c *Caller) saveCluster(
 	ctx context.Context, old *destination.Cluster, next api.Cluster, action string,
@@ -253,15 +219,14 @@ func (c *Caller) saveCluster(
 		return nil, invalid("the server must be a URL with no credentials in it, such as https://k8s.example.com")
 	}
 	host := strings.Trim(strings.ReplaceAll(strings.ToLower(address.Hostname()), ":", "-"), "-")
-	secret, was := newSecret(clusterSecret, "cluster-"+host, next.Server), argo.Config{}
-	secret.Data, secret.Labels = clusterData(next), merged(next.Labels, secret.Labels)
-	secret.Annotations = merged(next.Annotations, secret.Annotations)
-	reconnects := old == nil || !argo.Equal(c.clusterOf(old).Config, next.Config)
+	was := newSecret(clusterSecret, "cluster-"+host, next.Server)
 	if old != nil && old.Secret != "" {
-		if was, secret.Name = c.loader.Settings().Secrets[old.Secret], old.Secret; !reconnects {
-			secret.Data["config"] = was.Data["config"]
+		if was = c.loader.Settings().Secrets[old.Secret]; was.Name == "" {
+			return nil, errDenied // it has just been deleted
 		}
 	}
+	secret := withCluster(was, next)
+	reconnects := old == nil || !argo.Equal(readConfig(was.Data["config"]).ClusterConfig, next.Config)
 	// A login by program or by cloud role acts with Plumb's own identity, which no project owns. So does the local
 	// cluster without a login.
 	asPlumb := next.Server == argo.InClusterServer &&
@@ -282,10 +247,10 @@ func (c *Caller) saveCluster(
 	if next.Server == argo.InClusterServer && c.Installation().Setting("cluster.inClusterEnabled") == "false" {
 		return nil, refused("the local cluster cannot be registered: cluster.inClusterEnabled is false")
 	}
-	if err := c.writeSecret(ctx, secret, was.Data); err != nil {
+	err = c.writeSecret(ctx, secret, was)
+	if c.audit(err, action+"d", clusterSecret, scoped(next.Project, next.Server)) != nil {
 		return nil, err
 	}
-	c.audit(action+"d", clusterSecret, scoped(next.Project, next.Server))
 	for _, to := range c.loader.Settings().Clusters.All() {
 		if to.Secret == secret.Name {
 			return &c.describe(ctx, []*destination.Cluster{to}, true)[0], nil
@@ -303,5 +268,5 @@ func (c *Caller) DeleteCluster(ctx context.Context, q api.ClusterQuery) (api.Emp
 	} else if to.Secret == "" {
 		return api.Empty{}, refused("the local cluster has no Secret; set cluster.inClusterEnabled to false in argocd-cm")
 	}
-	return api.Empty{}, c.audited(c.deleteSecret(ctx, to.Secret), "deleted", clusterSecret, clusterName(to))
+	return api.Empty{}, c.audit(c.deleteSecret(ctx, to.Secret), "deleted", clusterSecret, clusterName(to))
 }

@@ -17,6 +17,9 @@ import (
 	"github.com/plumbcd/plumb/kube"
 )
 
+// managedBy is the annotation by which Argo CD knows the Secrets that its API has made.
+const managedBy = "managed-by"
+
 // A stored is a ConfigMap, whose values are strings, or a Secret, whose values are bytes.
 type stored[V string | []byte] struct {
 	APIVersion string       `json:"apiVersion"`
@@ -63,17 +66,24 @@ func editConfig[V string | []byte](
 			if r.Kind == kube.Secrets.Kind {
 				held = s.loader.Settings().Secrets[name]
 			}
-			return maps.Equal(held.Data, config.Data) && maps.Equal(held.Labels, config.Labels) &&
-				maps.Equal(held.Annotations, config.Annotations)
+			return sameConfig(held, config)
 		})
 	}
 	return err
 }
 
-// writeSecret stores a Secret. Its data must still be was, from which the caller was checked: nil for a new one.
-func (s *Service) writeSecret(ctx context.Context, secret argo.Config, was map[string]string) error {
+func sameConfig(a, b argo.Config) bool {
+	return maps.Equal(a.Data, b.Data) && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+}
+
+// writeSecret stores a Secret that has been made from was, for which the caller was checked. The cluster must still
+// hold that, or nothing if was comes from newSecret.
+func (s *Service) writeSecret(ctx context.Context, secret, was argo.Config) error {
+	if was.Data == nil {
+		was = argo.Config{}
+	}
 	return editConfig[[]byte](ctx, s, kube.Secrets, secret.Name, func(held *argo.Config) error {
-		if !maps.Equal(held.Data, was) {
+		if !sameConfig(*held, was) {
 			return refused("the Secret %s has just been changed by somebody else; try again", secret.Name)
 		}
 		*held = secret
@@ -103,7 +113,7 @@ func newSecret(secretType, prefix, identity string) argo.Config {
 	hash.Write([]byte(identity))
 	return argo.Config{
 		Name: fmt.Sprintf("%s-%d", prefix, hash.Sum32()), Labels: map[string]string{argo.SecretTypeLabel: secretType},
-		Annotations: map[string]string{"managed-by": "argocd.argoproj.io"},
+		Annotations: map[string]string{managedBy: "argocd.argoproj.io"},
 	}
 }
 

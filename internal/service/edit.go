@@ -11,7 +11,6 @@ import (
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plumbcd/plumb/internal/access"
@@ -48,6 +47,13 @@ func merged(under, over map[string]string) map[string]string {
 	return all
 }
 
+// withAll returns a list with those of some names added that it lacks.
+func withAll(list, names []string) []string {
+	return slices.Concat(list, slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return slices.Contains(list, name)
+	}))
+}
+
 // CreateApp makes an Application. It takes neither an operation nor a status, and accepts an equal one that exists.
 func (c *Caller) CreateApp(ctx context.Context, q api.CreateApp) (*argo.Application, error) {
 	namespace := cmp.Or(q.Application.Meta.Namespace, c.store.Namespace)
@@ -73,6 +79,10 @@ func (c *Caller) CreateApp(ctx context.Context, q api.CreateApp) (*argo.Applicat
 			edited := *app
 			edited.Meta.Labels = merged(old.Meta.Labels, app.Meta.Labels)
 			edited.Meta.Annotations = merged(old.Meta.Annotations, app.Meta.Annotations)
+			// A request says whether a deletion cascades. The other finalizers are for their controllers to remove.
+			edited.Meta.Finalizers = withAll(slices.DeleteFunc(slices.Clone(old.Meta.Finalizers), func(name string) bool {
+				return isCascade(name) && !slices.Contains(app.Meta.Finalizers, name)
+			}), app.Meta.Finalizers)
 			return &edited, nil
 		})
 	}
@@ -80,10 +90,9 @@ func (c *Caller) CreateApp(ctx context.Context, q api.CreateApp) (*argo.Applicat
 		return nil, err
 	}
 	created, err := save(ctx, c.store.Client, argo.Applications, &app.Meta, app, argo.DecodeApplication)
-	if err != nil {
+	if c.auditApp(ctx, err, cmp.Or(created, app), resourceCreated, "created application") != nil {
 		return nil, err
 	}
-	c.auditApp(ctx, created, resourceCreated, "created application")
 	c.settle(ctx, func() bool { return c.store.Apps.Get(namespace, app.Meta.Name) != nil })
 	return shown(created), nil
 }
@@ -174,7 +183,10 @@ func (c *Caller) editApp(
 		next := *app
 		next.Spec, next.Stored.Fault = edited.Spec, nil
 		next.Meta.Labels, next.Meta.Annotations = edited.Meta.Labels, edited.Meta.Annotations
-		next.Meta.Finalizers = edited.Meta.Finalizers
+		if next.Meta.Finalizers = edited.Meta.Finalizers; hidesLastApplied(app) {
+			record := map[string]string{lastApplied: app.Meta.Annotations[lastApplied]}
+			next.Meta.Annotations = merged(record, next.Meta.Annotations)
+		}
 		if next.Spec.ProjectName() != app.Spec.ProjectName() {
 			if err := c.Check(access.Applications, "create", c.appName(&next)); err != nil {
 				return nil, err
@@ -187,11 +199,11 @@ func (c *Caller) editApp(
 			checked = &next
 		}
 		written, err := c.writeApp(ctx, &next)
-		if err == nil {
-			c.auditApp(ctx, written, resourceUpdated, "updated application spec")
+		if !apierrors.IsConflict(err) || attempt == conflictLimit {
+			if c.auditApp(ctx, err, &next, resourceUpdated, "updated application spec") != nil {
+				return nil, err
+			}
 			return shown(written), nil
-		} else if !apierrors.IsConflict(err) || attempt == conflictLimit {
-			return nil, err
 		}
 		if app, err = c.store.FreshApp(ctx, app.Meta.Namespace, app.Meta.Name); err != nil {
 			return nil, err
@@ -201,7 +213,7 @@ func (c *Caller) editApp(
 
 // writeApp stores an Application with a new spec.
 func (s *Service) writeApp(ctx context.Context, app *argo.Application) (_ *argo.Application, err error) {
-	if app.Stored.Spec, err = json.Marshal(app.Spec); err != nil {
+	if app.Stored.Spec, err = keepingUnknown(app.Stored.Spec, &app.Spec); err != nil {
 		return nil, err
 	}
 	body, err := argo.EncodeUpdate(app, app)
@@ -253,6 +265,8 @@ func (s *Service) validate(ctx context.Context, app *argo.Application, render bo
 	return coded(api.InvalidArgument, "application spec for "+app.Meta.Name+" is invalid: ", err)
 }
 
+func isCascade(finalizer string) bool { return strings.HasPrefix(finalizer, argo.ResourcesFinalizer) }
+
 // DeleteApp deletes an Application. Its finalizer tells the controller what becomes of its objects.
 func (c *Caller) DeleteApp(ctx context.Context, q api.DeleteApp) (api.Empty, error) {
 	app, err := c.app(ctx, q.AppRef, "delete")
@@ -269,8 +283,7 @@ func (c *Caller) DeleteApp(ctx context.Context, q api.DeleteApp) (api.Empty, err
 	default:
 		return api.Empty{}, invalid("invalid propagation policy: %s", q.PropagationPolicy)
 	}
-	app, err = c.changeApp(ctx, app, func(app *argo.Application) error {
-		isCascade := func(name string) bool { return strings.HasPrefix(name, argo.ResourcesFinalizer) }
+	_, err = c.changeApp(ctx, app, func(app *argo.Application) error {
 		stays := !app.Meta.DeletionTimestamp.IsZero() || // no finalizer can be added now
 			q.PropagationPolicy == "" && slices.ContainsFunc(app.Meta.Finalizers, isCascade)
 		if !cascade || !stays {
@@ -281,15 +294,16 @@ func (c *Caller) DeleteApp(ctx context.Context, q api.DeleteApp) (api.Empty, err
 		}
 		return nil
 	})
-	if err != nil {
+	if err == nil {
+		err = c.store.Client.Delete(ctx, argo.Applications, app.Meta.Namespace, app.Meta.Name,
+			kube.DeleteOptions{UID: app.Meta.UID})
+		if apierrors.IsNotFound(err) {
+			err = nil // it has gone with its last finalizer
+		}
+	}
+	if c.auditApp(ctx, err, app, resourceDeleted, "deleted application") != nil {
 		return api.Empty{}, err
 	}
-	err = c.store.Client.Delete(ctx, argo.Applications, app.Meta.Namespace, app.Meta.Name,
-		kube.DeleteOptions{UID: app.Meta.UID})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return api.Empty{}, err
-	}
-	c.auditApp(ctx, app, resourceDeleted, "deleted application")
 	c.settle(ctx, func() bool {
 		held := c.store.Apps.Get(app.Meta.Namespace, app.Meta.Name)
 		return held == nil || held.Meta.UID != app.Meta.UID || !held.Meta.DeletionTimestamp.IsZero()

@@ -105,7 +105,7 @@ func (c *Caller) CreateGPGKeys(ctx context.Context, q api.CreateGPGKeys) (*api.C
 		}
 	})
 	for _, key := range result.Created.Items {
-		err = c.audited(err, "created", "GPG key", key.KeyID)
+		err = c.audit(err, "created", "GPG key", key.KeyID)
 	}
 	return &result, err
 }
@@ -117,5 +117,5 @@ func (c *Caller) DeleteGPGKey(ctx context.Context, q api.GPGKeyQuery) (api.Empty
 		return api.Empty{}, err
 	}
 	err = c.editTrust(ctx, gpgKeysConfigMap, func(data map[string]string) { delete(data, key.KeyID) })
-	return api.Empty{}, c.audited(err, "deleted", "GPG key", key.KeyID)
+	return api.Empty{}, c.audit(err, "deleted", "GPG key", key.KeyID)
 }

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"net/url"
 	"slices"
 	"strconv"
@@ -14,6 +16,7 @@ import (
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -31,22 +34,38 @@ func (c *Caller) CanReadLogs(app *argo.Application) bool {
 }
 
 // Logs sends the lines of some of an Application's Pods. Unless it follows them, it sends them in the order of time.
-// The last entry is marked, and has no content.
+// The last entry is marked, and has no content. It ends with an error once the caller could no longer begin it.
 func (c *Caller) Logs(ctx context.Context, q api.LogQuery, send func(api.LogEntry) error) error {
 	app, err := c.app(ctx, q.AppRef, "get")
 	if err != nil {
 		return err
 	}
-	allowed := func(c *Caller) error {
-		if !c.CanApp("get", app) || !c.CanReadLogs(app) {
-			return errDenied
-		}
-		return nil
+	if !c.CanReadLogs(app) {
+		return errDenied
 	}
-	if err := allowed(c); err != nil {
+	return c.stream(ctx, func(ctx context.Context) error { return c.sendLogs(ctx, app, q, send) })
+}
+
+// mayFollow returns why the caller may no longer read the logs of some Pods that a look has found, or nil.
+func (c *Caller) mayFollow(l *look, pods []api.Node) error {
+	app := c.store.Apps.Get(l.App.Meta.Namespace, l.App.Meta.Name)
+	if app == nil || app.Meta.UID != l.App.Meta.UID || !c.CanApp("get", app) || !c.CanReadLogs(app) {
+		return errDenied
+	}
+	now, err := c.open(app)
+	if err != nil {
 		return err
 	}
-	return c.stream(ctx, allowed, func(ctx context.Context) error { return c.sendLogs(ctx, app, q, send) })
+	defer now.close()
+	if now.Rules.Name != l.Rules.Name || now.To.Server != l.To.Server {
+		return api.Errorf(api.Aborted, "the Application has moved to another project or cluster; ask again")
+	}
+	for _, pod := range pods {
+		if err := now.Reach(pod.Key()); err != nil {
+			return coded(api.PermissionDenied, "", err)
+		}
+	}
+	return nil
 }
 
 func (c *Caller) sendLogs(
@@ -58,16 +77,20 @@ func (c *Caller) sendLogs(
 	}
 	defer l.close()
 	pods, err := l.pods(ctx, q)
-	if err = cmp.Or(err, l.learnSecrets(ctx)); err != nil {
+	if err = cmp.Or(err, l.learnSecrets(ctx), c.As(c.User).mayFollow(l, pods)); err != nil {
 		return err
 	}
 	l.service.kin.leave(l)
 	admitted(ctx)
-
+	changes := c.listen(store.NameOf(&app.Meta))
+	defer changes.close()
 	var readers sync.WaitGroup
 	defer readers.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	readers.Go(func() {
+		cancel(c.onRules(ctx, changes.bell, func(now *Caller) error { return now.mayFollow(l, pods) }))
+	})
 	streams := make([]<-chan api.LogEntry, len(pods))
 	for i, pod := range pods {
 		lines := make(chan api.LogEntry, 16)
@@ -82,7 +105,7 @@ func (c *Caller) sendLogs(
 		merge = asTheyCome
 	}
 	for entry := range merge(ctx, streams) {
-		if !q.UntilTime.IsZero() && entry.TimeStamp.After(q.UntilTime) {
+		if ctx.Err() != nil || !q.UntilTime.IsZero() && entry.TimeStamp.After(q.UntilTime) {
 			break
 		}
 		if entry.Content = l.scrub(entry.Content); keeps(entry.Content) {
@@ -92,7 +115,7 @@ func (c *Caller) sendLogs(
 		}
 	}
 	if ctx.Err() != nil {
-		return nil
+		return context.Cause(ctx)
 	}
 	last := logEntry("", time.Now(), "")
 	last.Last = true
@@ -175,6 +198,9 @@ func (l *look) readLog(ctx context.Context, pod api.Node, q api.LogQuery, lines 
 	for line := []byte(nil); ctx.Err() == nil; {
 		part, more, err := reader.ReadLine()
 		if err != nil {
+			if !errors.Is(err, io.EOF) {
+				emit(time.Now(), "the log has broken off: "+err.Error())
+			}
 			return
 		}
 		if line = append(line, part[:min(len(part), maxLogLine-len(line))]...); more {

@@ -17,7 +17,6 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
-	"github.com/plumbcd/plumb/internal/event"
 	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/project"
 	"github.com/plumbcd/plumb/internal/store"
@@ -245,20 +244,15 @@ func (c *Caller) saveProject(ctx context.Context, p *argo.Project, reason, what 
 		return nil, err
 	}
 	saved, err := save(ctx, c.store.Client, argo.Projects, &p.Meta, p, store.Decode[argo.Project])
-	if err != nil {
+	if c.auditProject(ctx, err, cmp.Or(saved, p), reason, what) != nil {
 		return nil, err
 	}
-	c.auditProject(ctx, saved, reason, what)
 	c.settle(ctx, func() bool {
 		held := c.store.Project(p.Meta.Name)
 		return held != nil && (held.Meta.ResourceVersion == saved.Meta.ResourceVersion ||
 			kube.Newer(held.Meta.ResourceVersion, saved.Meta.ResourceVersion))
 	})
 	return shownProject(saved), nil
-}
-
-func (c *Caller) auditProject(ctx context.Context, p *argo.Project, reason, what string) {
-	c.record(ctx, event.About(argo.Projects, &p.Meta, component, "Normal", reason, what))
 }
 
 // checkProject returns all that is wrong with a project's spec.
@@ -320,8 +314,7 @@ func (c *Caller) DeleteProject(ctx context.Context, q api.Named) (api.Empty, err
 		return api.Empty{}, invalid("project is referenced by %d applications", len(users))
 	}
 	err = c.store.Client.Delete(ctx, argo.Projects, p.Meta.Namespace, q.Name, kube.DeleteOptions{UID: p.Meta.UID})
-	if err == nil {
-		c.auditProject(ctx, p, resourceDeleted, "deleted project")
+	if c.auditProject(ctx, err, p, resourceDeleted, "deleted project") == nil {
 		c.settle(ctx, func() bool { return c.store.Project(q.Name) == nil })
 	}
 	return api.Empty{}, err

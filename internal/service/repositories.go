@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -27,44 +26,6 @@ const (
 	// checkWidth is how many connections one request tries at once.
 	checkWidth = 16
 )
-
-// repositoryOf reads a Secret of a repository or a template, credentials included.
-func repositoryOf(secret argo.Config) (r api.Repository) {
-	values := url.Values{"repo": {strings.TrimSpace(secret.Data["url"])}}
-	for key, value := range secret.Data {
-		values.Add(key, value)
-	}
-	_ = api.Bind(values, &r) // the connection's state names a value that is wrong
-	r.Project, r.Type = strings.TrimSpace(r.Project), cmp.Or(strings.TrimSpace(r.Type), "git")
-	return r
-}
-
-// dataOf returns the data of the Secret that repositoryOf reads as r.
-func dataOf(r api.Repository, secretType string) map[string]string {
-	data := map[string]string{}
-	for key, values := range api.Query(r) {
-		if key == "repo" {
-			key = "url"
-		} else if stem, ok := strings.CutSuffix(key, "Id"); ok && secretType == templateSecret {
-			key = stem + "ID"
-		}
-		data[key] = values[0]
-	}
-	return data
-}
-
-// public returns a repository without its credentials.
-func public(r api.Repository) api.Repository {
-	r.Repo, r.Proxy, r.Secrets = source.RedactURL(r.Repo), source.RedactURL(r.Proxy), api.Secrets{}
-	return r
-}
-
-func repoName(r api.Repository) string { return scoped(r.Project, source.RedactURL(r.Repo)) }
-
-func sameURL(a, b string) bool {
-	a, b = source.RedactURL(a), source.RedactURL(b)
-	return a == b || source.NormalizeURL(a) != "" && source.NormalizeURL(a) == source.NormalizeURL(b)
-}
 
 func connectionState(at time.Time, err error) api.ConnectionState {
 	state := api.ConnectionState{Status: api.ConnectionSuccessful, AttemptedAt: at.UTC().Truncate(time.Second)}
@@ -175,14 +136,14 @@ func (c *Caller) createRepository(
 	for _, secret := range c.secretsOf(secretType) {
 		switch held := repositoryOf(secret); {
 		case !sameURL(held.Repo, r.Repo) || held.Project != r.Project:
-		case held == r:
+		case held == completed(r, secret):
 			return new(public(r)), nil
 		case !upsert:
 			return nil, differs("repository")
 		case !c.Can(access.Repositories, access.Update, repoName(held)):
 			return nil, errDenied
 		default:
-			return c.saveRepository(ctx, secret, r, "updated")
+			return c.saveRepository(ctx, secret, completed(r, secret), "updated")
 		}
 	}
 	prefix := map[string]string{repositorySecret: "repo", templateSecret: "creds"}[secretType]
@@ -205,6 +166,7 @@ func (c *Caller) updateRepository(
 	if r.Repo != "" && !sameURL(r.Repo, held.Repo) {
 		return nil, invalid("a repository's URL cannot change; create another")
 	}
+	r = completed(r, secret)
 	r.Repo, r.Project, r.Type = held.Repo, held.Project, cmp.Or(r.Type, held.Type)
 	if r.Proxy == public(held).Proxy {
 		r.Proxy = held.Proxy
@@ -215,23 +177,9 @@ func (c *Caller) updateRepository(
 	case rerouted && !hasSecrets(r) && hasSecrets(held):
 		return nil, invalid("give the credentials again to change the way by which they are sent")
 	case r.Secrets == (api.Secrets{}) && hasSecrets(held):
-		r.Secrets, r.Username = held.Secrets, cmp.Or(r.Username, held.Username)
+		r = withLoginOf(held, r)
 	}
 	return c.saveRepository(ctx, secret, r, "updated")
-}
-
-// hasSecrets reports whether a repository has credentials of its own. To package source, blank ones are none.
-func hasSecrets(r api.Repository) bool {
-	return strings.TrimSpace(r.Password+r.BearerToken+r.SSHPrivateKey+r.TLSClientCertData+r.TLSClientCertKey+
-		r.GitHubAppPrivateKey+r.GCPServiceAccountKey+r.AzureClientSecret) != ""
-}
-
-// routeOf returns the settings that decide who else gets to see a repository's credentials.
-func routeOf(r api.Repository) api.Repository {
-	return api.Repository{Insecure: r.Insecure || r.InsecureIgnoreHostKey, Credentials: api.Credentials{
-		Proxy: r.Proxy, NoProxy: r.NoProxy, GitHubEnterpriseURL: r.GitHubEnterpriseURL, AzureEndpoint: r.AzureEndpoint,
-		InsecureOCIForceHTTP: r.InsecureOCIForceHTTP,
-	}}
 }
 
 // checkRepository refuses what is malformed, and what would send a template's credentials another way than its own
@@ -273,18 +221,17 @@ func (c *Caller) saveRepository(
 	if err := c.checkRepository(r); err != nil {
 		return nil, err
 	}
-	was, secretType := secret.Data, secret.Labels[argo.SecretTypeLabel]
-	secret.Data, secret.Annotations = dataOf(r, secretType), without(secret.Annotations, lastApplied)
-	if secretType == repositorySecret && !maps.Equal(was, secret.Data) {
+	was, secret := secret, withRepository(secret, r)
+	if !isTemplate(secret) && !maps.Equal(was.Data, secret.Data) {
 		if err := c.try(ctx, secret); err != nil {
 			return nil, err
 		}
 		r.ConnectionState = connectionState(time.Now(), nil)
 	}
-	if err := c.writeSecret(ctx, secret, was); err != nil {
+	err := c.writeSecret(ctx, secret, was)
+	if c.audit(err, what, secret.Labels[argo.SecretTypeLabel], repoName(r)) != nil {
 		return nil, err
 	}
-	c.audit(what, secretType, repoName(r))
 	return new(public(r)), nil
 }
 
@@ -293,9 +240,7 @@ func (c *Caller) ValidateRepository(ctx context.Context, r api.Repository) (api.
 	if err := cmp.Or(c.Check(access.Repositories, access.Create, repoName(r)), c.checkRepository(r)); err != nil {
 		return api.Empty{}, err
 	}
-	secret := newSecret(repositorySecret, "repo", r.Repo+r.Project)
-	secret.Data = dataOf(r, repositorySecret)
-	return api.Empty{}, c.try(ctx, secret)
+	return api.Empty{}, c.try(ctx, withRepository(newSecret(repositorySecret, "repo", r.Repo+r.Project), r))
 }
 
 // DeleteRepository removes a repository's Secret.
@@ -305,10 +250,10 @@ func (c *Caller) DeleteRepository(ctx context.Context, q api.RepoQuery) (api.Emp
 
 func (c *Caller) deleteRepository(ctx context.Context, secretType, address, project string) error {
 	secret, err := c.repository(secretType, address, project, access.Delete)
-	if err == nil {
-		err = c.deleteSecret(ctx, secret.Name)
+	if err != nil {
+		return err
 	}
-	return c.audited(err, "deleted", secretType, repoName(repositoryOf(secret)))
+	return c.audit(c.deleteSecret(ctx, secret.Name), "deleted", secretType, repoName(repositoryOf(secret)))
 }
 
 func credsOf(r *api.Repository, err error) (*api.RepoCreds, error) {

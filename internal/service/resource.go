@@ -63,13 +63,17 @@ func (c *Caller) withTarget(ctx context.Context, ref api.ResourceRef, actions []
 	} else if t.uid() != node.UID {
 		return api.Errorf(api.Aborted, "%s has just been replaced; try again", t.key)
 	}
-	if err = use(t); err != nil && l.readsSecrets() {
-		if explained := Explain(err); l.learnSecrets(ctx) == nil {
-			return api.Errorf(explained.Code, "%s", l.scrub(explained.Message))
-		}
+	switch err = use(t); {
+	case err == nil:
+		return nil
+	case t.isSecret() && !isRefusal(err), l.learnSecrets(ctx) != nil:
 		return t.withheld(err)
+	case l.readsSecrets():
+		explained := Explain(err)
+		return api.Errorf(explained.Code, "%s", l.scrub(explained.Message))
+	default:
+		return err
 	}
-	return err
 }
 
 func (t *target) uid() string { return t.live.String("metadata", "uid") }
@@ -116,11 +120,10 @@ func (c *Caller) PatchResource(ctx context.Context, q api.PatchResource) (answer
 			return err
 		}
 		written, err := t.patch(ctx, kind, []byte(q.Patch), "")
-		if err != nil {
+		what := fmt.Sprintf("patched resource %s/%s '%s'", t.key.Group, t.key.Kind, t.key.Name)
+		if c.auditApp(ctx, err, t.App, resourceUpdated, what) != nil {
 			return err
 		}
-		c.auditApp(ctx, t.App, resourceUpdated,
-			fmt.Sprintf("patched resource %s/%s '%s'", t.key.Group, t.key.Kind, t.key.Name))
 		answer.Manifest = jsonOf(t.redactLive(written))
 		return nil
 	})
@@ -151,12 +154,8 @@ func (t *target) checkPatch(kind types.PatchType, patch string) error {
 }
 
 func (t *target) patch(ctx context.Context, kind types.PatchType, patch []byte, part string) (manifest.Object, error) {
-	written, err := t.Writer.Client.Patch(ctx, t.resource, t.key.Namespace, t.key.Name, kind, patch,
+	return t.Writer.Client.Patch(ctx, t.resource, t.key.Namespace, t.key.Name, kind, patch,
 		kube.WriteOptions{Manager: component, Subresource: part})
-	if err != nil && t.isSecret() {
-		return nil, t.withheld(err)
-	}
-	return written, err
 }
 
 // DeleteResource deletes a live object of an Application's tree.
@@ -171,12 +170,9 @@ func (c *Caller) DeleteResource(ctx context.Context, q api.DeleteResource) (api.
 		if guard := t.Guard(t.live); guard != "" && !q.Force {
 			return refused("%s is deleted only by force, since %s", t.key, guard)
 		}
-		if err := t.Writer.Client.Delete(ctx, t.resource, t.key.Namespace, t.key.Name, options); err != nil {
-			return err
-		}
-		c.auditApp(ctx, t.App, resourceDeleted,
+		err := t.Writer.Client.Delete(ctx, t.resource, t.key.Namespace, t.key.Name, options)
+		return c.auditApp(ctx, err, t.App, resourceDeleted,
 			fmt.Sprintf("deleted resource %s/%s '%s'", t.key.Group, t.key.Kind, t.key.Name))
-		return nil
 	})
 }
 
@@ -208,22 +204,24 @@ func (c *Caller) RunAction(ctx context.Context, q api.RunAction) (api.Empty, err
 			return coded(api.InvalidArgument, "", err)
 		}
 		// Nothing is written unless all that is created would be accepted.
-		for _, dryRun := range []bool{true, false} {
-			for _, effect := range effects {
-				if effect.Create {
-					err = t.create(ctx, effect.Object, dryRun)
-				} else if !dryRun {
-					err = t.merge(ctx, effect.Patch)
-				}
-				if err != nil {
-					return err
-				}
-			}
+		if err := t.perform(ctx, effects, true); err != nil {
+			return err
 		}
-		c.auditApp(ctx, t.App, resourceActionRan,
+		return c.auditApp(ctx, t.perform(ctx, effects, false), t.App, resourceActionRan,
 			fmt.Sprintf("ran action %s on resource %s/%s/%s", q.Action, t.key.Group, t.key.Kind, t.key.Name))
-		return nil
 	})
+}
+
+// perform stops at the first effect that fails. A dry run tries only those that create.
+func (t *target) perform(ctx context.Context, effects []action.Effect, dryRun bool) (err error) {
+	for i := 0; i < len(effects) && err == nil; i++ {
+		if effects[i].Create {
+			err = t.create(ctx, effects[i].Object, dryRun)
+		} else if !dryRun {
+			err = t.merge(ctx, effects[i].Patch)
+		}
+	}
+	return err
 }
 
 func (t *target) create(ctx context.Context, o manifest.Object, dryRun bool) error {

@@ -10,17 +10,14 @@ package service
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plumbcd/plumb/internal/access"
-	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/appset"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/event"
 	"github.com/plumbcd/plumb/internal/store"
 )
 
@@ -61,68 +58,3 @@ func (s *Service) As(user *access.User) *Caller { return &Caller{s, s.Access.Per
 
 // Name returns what logs, Events and operations call the user.
 func (c *Caller) Name() string { return cmp.Or(c.User.Name, "anonymous") }
-
-// stream runs an operation that may never end, for as long as the caller's token is valid and allowed returns nil.
-func (c *Caller) stream(ctx context.Context, allowed func(*Caller) error, run func(context.Context) error) error {
-	valid, cancel := c.Access.While(ctx, c.User, func(now *access.Permissions) error {
-		if allowed == nil {
-			return nil
-		}
-		return allowed(&Caller{c.Service, now, c.User})
-	})
-	defer cancel()
-	err := run(valid)
-	if ctx.Err() == nil && valid.Err() != nil {
-		return context.Cause(valid)
-	}
-	return err
-}
-
-type admissionKey struct{}
-
-// WhenAdmitted returns a context with which a stream calls admitted once it has passed its checks, so that a front end
-// can answer before there is anything to send, and still refuse with a proper status.
-func WhenAdmitted(ctx context.Context, admitted func()) context.Context {
-	return context.WithValue(ctx, admissionKey{}, admitted)
-}
-
-func admitted(ctx context.Context) {
-	if tell, ok := ctx.Value(admissionKey{}).(func()); ok {
-		tell()
-	}
-}
-
-// The reasons of Argo CD's Events.
-const (
-	resourceCreated   = "ResourceCreated"
-	resourceUpdated   = "ResourceUpdated"
-	resourceDeleted   = "ResourceDeleted"
-	resourceActionRan = "ResourceActionRan"
-	operationStarted  = "OperationStarted"
-)
-
-// audit logs a change with who made it.
-func (c *Caller) audit(what, kind, name string) {
-	slog.Info("changed by a user", "user", c.Name(), "change", what, "kind", kind, "name", name)
-}
-
-// audited is audit for a change that has been made unless err is set. It returns err.
-func (c *Caller) audited(err error, what, kind, name string) error {
-	if err == nil {
-		c.audit(what, kind, name)
-	}
-	return err
-}
-
-// record is audit for a change that is also an Event, whose message says what was done.
-func (c *Caller) record(ctx context.Context, e *api.Event) {
-	c.audit(e.Message, e.Involved.Kind, e.Involved.Namespace+"/"+e.Involved.Name)
-	e.Message, e.Meta.Annotations["user"] = c.Name()+" "+e.Message, c.Name()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readPatience)
-	defer cancel()
-	event.Write(ctx, c.store.Client, e)
-}
-
-func (c *Caller) auditApp(ctx context.Context, app *argo.Application, reason, what string) {
-	c.record(ctx, event.AboutApp(app, component, "Normal", reason, what))
-}

@@ -18,7 +18,6 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/appset"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/event"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
@@ -80,55 +79,6 @@ func (c *Caller) ListSets(ctx context.Context, q api.SetQuery) (*api.List[*argo.
 	slices.SortStableFunc(list.Items,
 		func(a, b *argo.ApplicationSet) int { return cmp.Compare(a.Meta.Name, b.Meta.Name) })
 	return list, err
-}
-
-// WatchSets is WatchApps for ApplicationSets.
-func (c *Caller) WatchSets(ctx context.Context, q api.SetQuery, send func(api.SetEvent) error) error {
-	selection, selects, err := c.setSelection(q)
-	if err != nil {
-		return err
-	}
-	return c.stream(ctx, nil, func(ctx context.Context) (err error) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		admitted(ctx)
-		sent, unlisted := map[string]*argo.ApplicationSet{}, map[string]*argo.ApplicationSet{} // by UID
-		report := func(uid string, set *argo.ApplicationSet) {
-			change := api.SetEvent{Type: api.Added, ApplicationSet: set}
-			switch old := sent[uid]; {
-			case old == nil && set == nil, old != nil && set != nil && old.Meta.ResourceVersion == set.Meta.ResourceVersion:
-				return
-			case set == nil:
-				change = api.SetEvent{Type: api.Deleted, ApplicationSet: old}
-			case old != nil:
-				change.Type = api.Modified
-			}
-			if sent[uid] = set; set == nil {
-				delete(sent, uid)
-			}
-			if err = cmp.Or(err, send(change)); err != nil {
-				cancel()
-			}
-		}
-		c.store.Client.Follow(ctx, selection, func(e kube.Event) {
-			switch e.Type {
-			case kube.Listing:
-				unlisted = maps.Clone(sent)
-			case kube.Listed:
-				for uid := range unlisted {
-					report(uid, nil)
-				}
-			case kube.Put, kube.Deleted:
-				set, _ := c.decodeSet(e.JSON)
-				if delete(unlisted, e.Object.UID); e.Type == kube.Deleted || !selects(c.As(c.User), set) {
-					set = nil
-				}
-				report(e.Object.UID, set)
-			case kube.Failed, kube.Resumed: // Follow tries again
-			}
-		})
-		return err
-	})
 }
 
 // currentSet returns an ApplicationSet as the cluster has it, or nil.
@@ -292,22 +242,18 @@ func (c *Caller) CreateSet(ctx context.Context, q api.CreateSet) (saved *argo.Ap
 			next, reason, what = saved, resourceUpdated, "updated ApplicationSets spec"
 			next.Spec, next.Meta.Labels = set.Spec, merged(saved.Meta.Labels, set.Meta.Labels)
 			next.Meta.Annotations = merged(saved.Meta.Annotations, set.Meta.Annotations)
-			finalizers := slices.Concat(saved.Meta.Finalizers, set.Meta.Finalizers)
-			next.Meta.Finalizers = slices.Compact(slices.Sorted(slices.Values(finalizers)))
+			next.Meta.Finalizers = withAll(saved.Meta.Finalizers, set.Meta.Finalizers)
 		}
-		if saved, err = save(ctx, c.store.Client, argo.ApplicationSets, &next.Meta, next, c.decodeSet); err == nil {
-			c.auditSet(ctx, saved, reason, what)
+		saved, err = save(ctx, c.store.Client, argo.ApplicationSets, &next.Meta, next, c.decodeSet)
+		if apierrors.IsConflict(err) {
+			return err // nothing was written, and it starts over
 		}
-		return err
+		return c.auditSet(ctx, err, cmp.Or(saved, next), reason, what)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return saved, nil
-}
-
-func (c *Caller) auditSet(ctx context.Context, set *argo.ApplicationSet, reason, what string) {
-	c.record(ctx, event.About(argo.ApplicationSets, &set.Meta, component, "Normal", reason, what))
 }
 
 // DeleteSet deletes an ApplicationSet, and with it its Applications.
@@ -318,10 +264,7 @@ func (c *Caller) DeleteSet(ctx context.Context, ref api.SetRef) (api.Empty, erro
 	}
 	err = c.store.Client.Delete(ctx, argo.ApplicationSets, set.Meta.Namespace, ref.Name,
 		kube.DeleteOptions{UID: set.Meta.UID})
-	if err == nil {
-		c.auditSet(ctx, set, resourceDeleted, "deleted ApplicationSets")
-	}
-	return api.Empty{}, err
+	return api.Empty{}, c.auditSet(ctx, err, set, resourceDeleted, "deleted ApplicationSets")
 }
 
 // ConfirmSetDeletion lets a set delete the Applications that its condition names.
@@ -337,8 +280,5 @@ func (c *Caller) ConfirmSetDeletion(ctx context.Context, q api.ConfirmSetDeletio
 	patch.Set(set.Meta.UID, "metadata", "uid")
 	_, err = c.store.Client.Patch(ctx, argo.ApplicationSets, set.Meta.Namespace, q.Name, types.MergePatchType,
 		[]byte(jsonOf(patch)), kube.WriteOptions{Manager: component})
-	if err == nil {
-		c.auditSet(ctx, set, resourceUpdated, "confirmed the deletion of Applications")
-	}
-	return api.Empty{}, err
+	return api.Empty{}, c.auditSet(ctx, err, set, resourceUpdated, "confirmed the deletion of Applications")
 }

@@ -164,7 +164,7 @@ func (c *Caller) start(
 	ctx context.Context, app *argo.Application, operation *argo.Operation, what string,
 ) (*argo.Application, error) {
 	operation.InitiatedBy.Username = c.Name()
-	app, err := c.changeApp(ctx, app, func(app *argo.Application) error {
+	return c.changeAudited(ctx, app, operationStarted, "initiated "+what, func(app *argo.Application) error {
 		if !app.Meta.DeletionTimestamp.IsZero() {
 			return refused("application is deleting")
 		} else if app.Operation != nil {
@@ -173,11 +173,6 @@ func (c *Caller) start(
 		app.Operation = operation
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	c.auditApp(ctx, app, operationStarted, "initiated "+what)
-	return shown(app), nil
 }
 
 // Rollback syncs to an entry of the history, without hooks.
@@ -271,14 +266,20 @@ func (c *Caller) steer(
 	ctx context.Context, ref api.AppRef, action, what string, change func(*argo.Application) error,
 ) (*argo.Application, error) {
 	app, err := c.app(ctx, ref, action)
-	if err == nil {
-		app, err = c.changeApp(ctx, app, change)
-	}
 	if err != nil {
 		return nil, err
 	}
-	c.auditApp(ctx, app, resourceUpdated, what)
-	return shown(app), nil
+	return c.changeAudited(ctx, app, resourceUpdated, what, change)
+}
+
+func (c *Caller) changeAudited(
+	ctx context.Context, app *argo.Application, reason, what string, change func(*argo.Application) error,
+) (*argo.Application, error) {
+	written, err := c.changeApp(ctx, app, change)
+	if c.auditApp(ctx, err, app, reason, what) != nil {
+		return nil, err
+	}
+	return shown(written), nil
 }
 
 // SyncWindows returns the windows that select an Application, and whether they let it be synced by hand now.

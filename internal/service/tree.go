@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -106,20 +107,23 @@ func (c *Caller) ResourceTree(ctx context.Context, q api.ResourceQuery) (*api.Tr
 
 // WatchTree sends an Application's tree, and again whenever it changes, until ctx ends or the Application is gone.
 func (c *Caller) WatchTree(ctx context.Context, q api.ResourceQuery, send func(*api.Tree) error) error {
-	return c.stream(ctx, nil, func(ctx context.Context) error { return c.watchTree(ctx, q, send) })
+	return c.stream(ctx, func(ctx context.Context) error { return c.watchTree(ctx, q, send) })
 }
 
 func (c *Caller) watchTree(ctx context.Context, q api.ResourceQuery, send func(*api.Tree) error) error {
+	changes := c.listen(store.Name{Namespace: cmp.Or(q.AppNamespace, c.store.Namespace), Name: q.App})
+	defer changes.close()
 	l, err := c.look(ctx, q.Ref(), "get")
 	if err != nil {
 		return err
 	}
 	defer l.close()
-	changes := c.listen(store.NameOf(&l.App.Meta))
-	defer changes.close()
 	admitted(ctx)
 	for last := (*api.Tree)(nil); ; {
-		if tree := l.tree(ctx); ctx.Err() == nil && !reflect.DeepEqual(tree, last) {
+		// A tree may take long, so the rules are those of the moment at which it is sent.
+		if tree := l.tree(ctx); !c.As(c.User).CanApp("get", l.App) {
+			return errDenied
+		} else if ctx.Err() == nil && !reflect.DeepEqual(tree, last) {
 			if last, err = tree, send(tree); err != nil {
 				return err
 			}
