@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -61,7 +63,11 @@ func TestMemoryIsLimited(t *testing.T) {
 }
 
 func TestValueThatHoldsItself(t *testing.T) {
-	_, err := shared.Render(t.Context(), request(t, chartOf(`{{ $d := dict }}{{ set $d "d" $d }}`), ""))
+	var o Options
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		o.MemoryLimit = 4 << 30 // the detector shadows each byte of the stack with several
+	}
+	_, err := renderer(t, o).Render(t.Context(), request(t, chartOf(`{{ $d := dict }}{{ set $d "d" $d }}`), ""))
 	wantError(t, err, "app: rendering recurses without end")
 }
 
