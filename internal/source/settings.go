@@ -46,7 +46,6 @@ type settings struct {
 	secrets      []secret // by name
 	knownHosts   string
 	certificates map[string]string // by host name
-	valueSchemes []string
 	noSubmodules bool
 	warnings     []string
 }
@@ -55,11 +54,7 @@ func readSettings(in *argo.Installation) *settings {
 	s := &settings{
 		knownHosts:   in.ConfigMaps[argo.KnownHostsConfigMap].Data["ssh_known_hosts"],
 		certificates: in.ConfigMaps[argo.TLSCertsConfigMap].Data,
-		valueSchemes: []string{"https", "http"},
 		noSubmodules: in.Param("reposerver.enable.git.submodule") == "false",
-	}
-	if schemes, set := in.ConfigMaps[argo.SettingsConfigMap].Data["helm.valuesFileSchemes"]; set {
-		s.valueSchemes = strings.Fields(strings.ReplaceAll(schemes, ",", " "))
 	}
 	for _, name := range slices.Sorted(maps.Keys(in.Secrets)) {
 		config := in.Secrets[name]

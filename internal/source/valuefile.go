@@ -2,22 +2,15 @@ package source
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"time"
 )
 
 const maxValueFileSize = 16 << 20
 
-// ValueFile downloads a Helm value file, if helm.valuesFileSchemes allows its URL. It sends no credentials but those
+// ValueFile downloads a file that a render names by its URL, such as Helm's values. It sends no credentials but those
 // in the URL. notBefore and the errors are those of Resolve.
 func (s *Store) ValueFile(ctx context.Context, address string, notBefore time.Time) ([]byte, error) {
-	scheme, _, _ := strings.Cut(address, "://")
-	if !slices.Contains(s.settings.Load().valueSchemes, strings.ToLower(scheme)) {
-		return nil, fmt.Errorf("%s: helm.valuesFileSchemes does not allow its scheme", RedactURL(address))
-	}
 	s.mu.Lock()
 	r, err := s.open(repositoryKey{kind: kindFile, url: address})
 	s.mu.Unlock()
