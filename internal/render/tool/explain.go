@@ -125,31 +125,6 @@ func (o *overlay) checkFiles(k *kustomization, secrets *Secrets) (faults []error
 	return faults
 }
 
-// AddObject takes in the values of an object, if it is a Secret.
-func (s *Secrets) AddObject(o manifest.Object) {
-	if o.Kind() == "Secret" {
-		s.Add([]any{o["data"], o["stringData"]})
-	}
-}
-
-func (s *Secrets) addPatch(text string, ofSecret bool) {
-	docs, _ := manifest.DecodeValues("", []byte(text))
-	for _, doc := range docs {
-		o, _ := doc.(map[string]any)
-		if ofSecret || o["kind"] == "Secret" || o["kind"] == nil {
-			s.Add([]any{o["data"], o["stringData"]})
-		}
-		operations, _ := doc.([]any)
-		for _, operation := range operations {
-			o, _ := operation.(map[string]any)
-			at, _ := o["path"].(string)
-			if ofSecret || strings.HasPrefix(at, "/data") || strings.HasPrefix(at, "/stringData") {
-				s.Add(o["value"])
-			}
-		}
-	}
-}
-
 // lastCause drops the wrappers of Kustomize's error, and the objects and patches that it quotes.
 func lastCause(trace string) string {
 	for _, rule := range [][2]string{
