@@ -48,7 +48,7 @@ func (w *Workspace) DiffBase(ctx context.Context, revision string, exhaustive bo
 func (r *repository) commit(ctx context.Context, revision string) (source.Snapshot, error) {
 	name := revision
 	if branch, forked := strings.CutSuffix(strings.TrimSuffix(revision, "HEAD"), "..."); forked {
-		fork, err := git(ctx, r.root, "merge-base", "--end-of-options", branch, "HEAD")
+		fork, err := source.UserGit(ctx, r.root, "merge-base", "--end-of-options", branch, "HEAD")
 		if err != nil {
 			return source.Snapshot{}, fmt.Errorf("%s and HEAD have no commit in common in this clone: %w", branch, err)
 		}

@@ -146,13 +146,13 @@ func (r *remotes) fetchWithGit(ctx context.Context, ref source.Ref) (source.Snap
 	r.scratch = append(r.scratch, dir)
 	r.mu.Unlock()
 	revision := cmp.Or(strings.TrimSpace(ref.Revision), "HEAD")
-	if _, err = git(ctx, dir, "init", "--quiet", "--template="); err == nil {
+	if _, err = source.UserGit(ctx, dir, "init", "--quiet", "--template="); err == nil {
 		// The URL may hold a password, so it stays off the command line.
 		url := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", "").Replace(strings.TrimSpace(ref.URL))
 		err = os.WriteFile(filepath.Join(dir, ".git", "config"), []byte("[remote \"origin\"]\nurl = \""+url+"\"\n"), 0o600)
 	}
 	if err == nil {
-		_, err = git(ctx, dir, "fetch", "--quiet", "--depth=1", "--no-tags", "--", "origin", revision)
+		_, err = source.UserGit(ctx, dir, "fetch", "--quiet", "--depth=1", "--no-tags", "--", "origin", revision)
 	}
 	if err != nil {
 		return source.Snapshot{}, fmt.Errorf("%s: %w", source.RedactURL(ref.URL), err)

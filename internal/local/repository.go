@@ -1,13 +1,9 @@
 package local
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -52,27 +48,10 @@ func (r *repository) relative(place string) (string, bool) {
 	return filepath.ToSlash(name), err == nil && filepath.IsLocal(name)
 }
 
-var errNoGit = errors.New("the git program is not on the PATH; install git")
-
-// git runs the user's git, with the user's configuration.
-func git(ctx context.Context, dir string, args ...string) (string, error) {
-	var stderr bytes.Buffer
-	cmd := source.UserGit(ctx, dir, args...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if errors.Is(err, exec.ErrNotFound) {
-		return "", errNoGit
-	} else if err != nil {
-		reason, _, _ := strings.Cut(strings.TrimSpace(stderr.String()), "\n")
-		return "", fmt.Errorf("git %s: %s", args[0], cmp.Or(strings.TrimPrefix(reason, "fatal: "), err.Error()))
-	}
-	return string(out), nil
-}
-
 // gitAll runs several commands side by side.
 func (r *repository) gitAll(ctx context.Context, commands ...[]string) (outputs []string, faults []error) {
 	outputs, faults = make([]string, len(commands)), make([]error, len(commands))
-	each(len(commands), func(i int) { outputs[i], faults[i] = git(ctx, r.root, commands[i]...) })
+	each(len(commands), func(i int) { outputs[i], faults[i] = source.UserGit(ctx, r.root, commands[i]...) })
 	return outputs, faults
 }
 

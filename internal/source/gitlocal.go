@@ -45,12 +45,20 @@ func openLocal(dir, revision string, cache *objectCache) (*commit, error) {
 }
 
 func (l *localRepository) git(args ...string) *exec.Cmd {
-	return UserGit(context.Background(), l.dir, append([]string{"--no-replace-objects"}, args...)...)
+	return userGit(context.Background(), l.dir, append([]string{"--no-replace-objects"}, args...)...)
 }
 
-// UserGit prepares git to work on the repository that dir is in, with the user's configuration. In a git hook the
-// environment names a repository, which must not take its place.
-func UserGit(ctx context.Context, dir string, args ...string) *exec.Cmd {
+// UserGit runs git on the repository that dir is in, with the user's configuration, and returns what it prints.
+func UserGit(ctx context.Context, dir string, args ...string) (string, error) {
+	out, err := runGit(userGit(ctx, dir, args...), "")
+	if err != nil && !errors.Is(err, errNoGit) {
+		err = fmt.Errorf("git %s: %w", args[0], err)
+	}
+	return out, err
+}
+
+// userGit prepares such a command. In a git hook the environment names a repository, which must not take dir's place.
+func userGit(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
@@ -74,7 +82,7 @@ func (l *localRepository) submodule(c *commit, path, id string) (node, error) {
 	if root, ok := l.submodules.Load(path + id); ok {
 		return root.(node), nil
 	}
-	top, err := runGit(l.git("rev-parse", "--show-toplevel"), "")
+	top, err := UserGit(context.Background(), l.dir, "rev-parse", "--show-toplevel")
 	if err != nil {
 		return nil, err
 	}

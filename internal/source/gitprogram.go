@@ -2,6 +2,7 @@ package source
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha1"
 	"encoding/hex"
@@ -67,7 +68,7 @@ func startStream(cmd *exec.Cmd) (*stream, error) {
 	return s, nil
 }
 
-// runGit returns what a command prints.
+// runGit returns what a command prints, or the first line of its complaint.
 func runGit(cmd *exec.Cmd, input string) (string, error) {
 	var stderr head
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
@@ -75,7 +76,8 @@ func runGit(cmd *exec.Cmd, input string) (string, error) {
 	if errors.Is(err, exec.ErrNotFound) {
 		return "", errNoGit
 	} else if err != nil {
-		return "", fmt.Errorf("git: %v: %s", err, brief(stderr.String())) //nolint:errorlint // see failure
+		reason, _, _ := strings.Cut(stderr.String(), "\n")
+		return "", errors.New(cmp.Or(brief(strings.TrimPrefix(reason, "fatal: ")), err.Error()))
 	}
 	return string(out), nil
 }
