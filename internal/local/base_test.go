@@ -170,6 +170,12 @@ func TestWhatNoChangeReachesIsNotRendered(t *testing.T) {
 	}
 }
 
+func TestAComponentIsNotRenderedAlone(t *testing.T) {
+	repo := testenv.NewRepo(t)
+	repo.Commit(map[string]string{"apps/part/kustomization.yml": "{kind: Component, patches: [{path: absent.yaml}]}"})
+	diffBase(t, repo, true)
+}
+
 func TestAFaultyValueNamesItsFlagOrField(t *testing.T) {
 	repo := testenv.NewRepo(t)
 	repo.Commit(map[string]string{

@@ -14,8 +14,10 @@ import (
 	"strings"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/render"
 	"github.com/plumbcd/plumb/internal/render/tool"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
@@ -27,11 +29,7 @@ const (
 )
 
 func isKustomization(name string) bool {
-	return name == "kustomization.yaml" || name == "kustomization.yml" || name == "Kustomization"
-}
-
-func isManifest(name string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json", ".jsonnet"}, path.Ext(name))
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), name)
 }
 
 // needsFolder reports whether a file can be rendered only together with those around it.
@@ -173,7 +171,7 @@ func kindOf(tree source.Tree, dir string) (kind folderKind, err error) {
 			return overlay, nil
 		case e.Name == chartFile:
 			kind = chart
-		case isManifest(e.Name):
+		case render.IsManifestFile(e.Name):
 			kind = max(kind, plain)
 		}
 	}
@@ -222,17 +220,19 @@ func isPart(tree source.Tree, dir string, kind folderKind) bool {
 	if kind == plain {
 		return false
 	}
-	file, key, value := chartFile, "type", "library"
+	files, key, value := []string{chartFile}, "type", "library"
 	if kind == overlay {
-		file, key, value = "kustomization.yaml", "kind", "Component"
+		files, key, value = konfig.RecognizedKustomizationFileNames(), "kind", "Component"
 	}
-	data, _ := tree.ReadFile(path.Join(dir, file)) // if it is broken, the render will say so
-	if !bytes.Contains(data, []byte(value)) {
-		return false
-	}
-	decoded, _ := manifest.DecodeValue(file, data)
-	fields, _ := decoded.(map[string]any)
-	return fields[key] == value
+	return slices.ContainsFunc(files, func(file string) bool {
+		data, _ := tree.ReadFile(path.Join(dir, file)) // if it is broken, the render will say so
+		if !bytes.Contains(data, []byte(value)) {
+			return false
+		}
+		decoded, _ := manifest.DecodeValue(file, data)
+		fields, _ := decoded.(map[string]any)
+		return fields[key] == value
+	})
 }
 
 func quoteGlob(name string) string {

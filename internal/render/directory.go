@@ -93,6 +93,11 @@ func (p *part) directory() ([]manifest.Packed, error) {
 	return manifests, errors.Join(append(faults, err)...)
 }
 
+// IsManifestFile reports whether a source of the type Directory reads files of such a name.
+func IsManifestFile(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json", ".jsonnet"}, path.Ext(name))
+}
+
 // fileFilter refuses a broken pattern, which would otherwise match nothing and so change what is pruned.
 func fileFilter(options *argo.Directory) (func(name string) bool, error) {
 	for field, pattern := range map[string]string{"include": options.Include, "exclude": options.Exclude} {
@@ -101,7 +106,7 @@ func fileFilter(options *argo.Directory) (func(name string) bool, error) {
 		}
 	}
 	return func(name string) bool {
-		return slices.Contains([]string{".yaml", ".yml", ".json", ".jsonnet"}, path.Ext(name)) &&
+		return IsManifestFile(name) &&
 			glob.Match(cmp.Or(options.Include, "*"), name) && !glob.Match(options.Exclude, name)
 	}, nil
 }

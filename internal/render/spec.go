@@ -11,6 +11,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/go-json-experiment/json"
+	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/manifest"
@@ -186,7 +187,7 @@ func (p *part) detect() (string, error) {
 	}
 	has := func(name string) bool { return p.isFile(below(p.dir, name)) }
 	switch {
-	case (has("kustomization.yaml") || has("kustomization.yml") || has("Kustomization")) && p.enabled(TypeKustomize):
+	case slices.ContainsFunc(konfig.RecognizedKustomizationFileNames(), has) && p.enabled(TypeKustomize):
 		return TypeKustomize, nil
 	case has("Chart.yaml") && p.enabled(TypeHelm):
 		return TypeHelm, nil
