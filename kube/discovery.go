@@ -81,6 +81,8 @@ func (c *Client) API(ctx context.Context) (*API, error) {
 		}
 		return nil, fmt.Errorf("asking the cluster what it serves: %w", err)
 	}
+	d.adding.Lock() // or an add under way would put the older API back
+	defer d.adding.Unlock()
 	d.current.Store(api)
 	return api, nil
 }
