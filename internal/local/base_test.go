@@ -183,8 +183,9 @@ func TestAFaultyValueNamesItsFlagOrField(t *testing.T) {
 		"chart/values.schema.json": `{"properties": {"shards": {"type": "integer"}}}`,
 		"app.yaml":                 application("a", "source: {OWN, path: chart, helm: {valuesObject: {shards: x}}}"),
 	})
+	set := argo.Helm{Parameters: []argo.HelmParameter{{Name: "shards", Value: "x"}}}
 	for want, o := range map[string]Options{
-		"--set":                            {Paths: []string{"chart"}, Helm: argo.Helm{Parameters: []argo.HelmParameter{{Name: "shards", Value: "x"}}}},
+		"--set":                            {Paths: []string{"chart"}, Helm: set},
 		"Application a: helm.valuesObject": {Paths: []string{"app.yaml"}, Repos: []string{ownURL}},
 	} {
 		o.Paths[0] = filepath.Join(repo.Dir, o.Paths[0])

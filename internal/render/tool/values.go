@@ -65,9 +65,10 @@ func (h Helm) layers() (layers []layer) {
 		}
 	}
 	for _, f := range h.FileParameters {
-		layers = append(layers, parameterLayer(FileParameters, f.Name, "file", func(set string, values map[string]any) error {
+		parse := func(set string, values map[string]any) error {
 			return strvals.ParseIntoFile(set, values, func([]rune) (any, error) { return string(f.Data), nil })
-		}))
+		}
+		layers = append(layers, parameterLayer(FileParameters, f.Name, "file", parse))
 	}
 	return layers
 }
