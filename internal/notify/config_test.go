@@ -101,7 +101,7 @@ func renderFor(t *testing.T, c *config, to string, templates ...string) service.
 	if err != nil {
 		t.Fatal(err)
 	}
-	message, err := c.render(templates, receiver{to, "ops"}, vars)
+	message, err := c.render(t.Context(), templates, receiver{to, "ops"}, vars)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -142,10 +142,31 @@ func TestTemplatesMergeAndOnlyOneServicesPartIsRendered(t *testing.T) {
 	}
 }
 
+func TestARunawayTemplateIsEnded(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, tc := range []struct {
+		ctx        context.Context
+		text, want string
+	}{
+		{t.Context(), `{{repeat 2000000000 "ab"}}`, "larger than"},
+		{t.Context(), `{{range 2000000}}text{{end}}`, "larger than 1 MiB"},
+		{t.Context(), `{{set . "self" .}}`, "holds itself"},
+		{ended, `{{range 9000000000000}}{{end}}`, "canceled"},
+	} {
+		c := mustCompile(t, data{"service.slack": "", "template.t": "message: |-\n  " + tc.text})
+		_, err := c.render(tc.ctx, []string{"t"}, receiver{service: "slack"}, map[string]any{})
+		if !strings.Contains(fmt.Sprint(err), tc.want) {
+			t.Errorf("%s: got %v", tc.text, err)
+		}
+	}
+}
+
 func TestTextInJSONStaysText(t *testing.T) {
 	render := func(template, value string) string {
 		c := mustCompile(t, data{"service.slack": "", "template.t": "message: |-\n  " + template})
-		message, err := c.render([]string{"t"}, receiver{service: "slack"}, map[string]any{"v": value})
+		message, err := c.render(t.Context(), []string{"t"}, receiver{service: "slack"},
+			map[string]any{"v": value})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -125,7 +125,7 @@ func (n *Notifier) attempt(c *config, d *delivery) error {
 	if err != nil {
 		return err
 	}
-	message, err := c.render(d.templates, d.receiver, vars)
+	message, err := c.render(ctx, d.templates, d.receiver, vars)
 	if err != nil {
 		return err
 	}

@@ -12,14 +12,17 @@ import (
 	"time"
 
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/gotemplate"
 )
+
+var textLimits = gotemplate.Limits{Size: 4 << 20, Time: 10 * time.Second}
 
 // An engine fills in the templates of one set. It parses each text once.
 type engine struct {
+	ctx        context.Context
 	goTemplate bool
 	options    []string
 	parsed     map[string]*template.Template
-	out        boundedWriter
 }
 
 func newEngine(ctx context.Context, spec *argo.SetSpec) (*engine, error) {
@@ -29,13 +32,13 @@ func newEngine(ctx context.Context, spec *argo.SetSpec) (*engine, error) {
 			return nil, fmt.Errorf("goTemplateOptions has %q, which is none of %s", option, strings.Join(known, ", "))
 		}
 	}
-	e := &engine{goTemplate: spec.GoTemplate, out: boundedWriter{ctx: ctx}}
+	e := &engine{ctx: ctx, goTemplate: spec.GoTemplate}
 	return e.with(spec.GoTemplateOptions...), nil
 }
 
 // with returns a new engine that has other options.
 func (e *engine) with(options ...string) *engine {
-	return &engine{e.goTemplate, options, map[string]*template.Template{}, boundedWriter{ctx: e.out.ctx}}
+	return &engine{e.ctx, e.goTemplate, options, map[string]*template.Template{}}
 }
 
 func (e *engine) text(text string, p params) (string, error) {
@@ -51,14 +54,14 @@ func (e *engine) text(text string, p params) (string, error) {
 		if t, err = template.New("").Funcs(functions()).Option(e.options...).Parse(text); err != nil {
 			return "", shorten(err)
 		}
-		bound(t)
+		gotemplate.Bound(t)
 		e.parsed[text] = t
 	}
-	e.out.text, e.out.deadline = e.out.text[:0], time.Now().Add(maxTextTime)
-	if err := t.Execute(&e.out, p); err != nil {
+	var out strings.Builder
+	if err := textLimits.Execute(e.ctx, t, &out, p); err != nil {
 		return "", shorten(err)
 	}
-	return string(e.out.text), nil
+	return out.String(), nil
 }
 
 var templatePlace = regexp.MustCompile(`^template: :(\d+)(?::\d+)?: (?:executing "" )?`)

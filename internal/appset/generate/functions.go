@@ -6,9 +6,10 @@ import (
 	"sync"
 	"text/template"
 
-	"github.com/Masterminds/sprig/v3"
 	"github.com/gosimple/slug"
 	"sigs.k8s.io/yaml"
+
+	"github.com/plumbcd/plumb/internal/gotemplate"
 )
 
 const (
@@ -17,19 +18,8 @@ const (
 )
 
 var functions = sync.OnceValue(func() template.FuncMap {
-	all := sprig.TxtFuncMap()
-	// These would read the controller's environment and network.
-	for _, name := range []string{"env", "expandenv", "getHostByName"} {
-		delete(all, name)
-	}
-	for name := range strings.FieldsSeq("repeat until untilStep seq indent nindent " +
-		"randAlpha randAlphaNum randAscii randNumeric randBytes") {
-		all[name] = sized(all[name])
-	}
-	for name := range strings.FieldsSeq("set merge mergeOverwrite mustMerge mustMergeOverwrite") {
-		all[name] = finite(all[name])
-	}
-	all[sizeCheck], all["normalize"], all["slugify"] = checkSize, normalize, slugify
+	all := gotemplate.Functions()
+	all["normalize"], all["slugify"] = normalize, slugify
 	all["fromYaml"], all["fromYamlArray"] = fromYAML(map[string]any{}), fromYAML([]any{})
 	all["toYaml"] = func(value any) (string, error) {
 		text, err := yaml.Marshal(value)
