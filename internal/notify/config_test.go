@@ -56,6 +56,16 @@ func TestSubscriptions(t *testing.T) {
 	}
 }
 
+func TestAnAnnotationCannotMultiplySubscriptions(t *testing.T) {
+	c := mustCompile(t, data{"service.slack": "", "trigger.a": "[]"})
+	many := strings.Repeat("a,", 50_000)
+	text := "[{trigger: [" + many + "], destinations: [{service: slack, recipients: [" + many + "]}]}]"
+	app := &argo.Application{Meta: argo.Meta{Annotations: data{subscriptionsPrefix: text}}}
+	if _, err := c.subscriptions(app, nil); !strings.Contains(fmt.Sprint(err), "more than 500") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAFaultCostsOnlyItsOwnSetting(t *testing.T) {
 	c, faults := compile(settings{secrets: data{"token": "hunter22"}, data: data{
 		"service.awssqs": "queue: q", "service.slack": "token: $tokn", "service.email": "html: $token",

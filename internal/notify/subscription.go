@@ -21,6 +21,8 @@ const (
 
 	// maxSubscriptions keeps the state within the 256 KiB that an object's annotations may have.
 	maxSubscriptions = 500
+	// maxMentions bounds them before repeats are dropped. A short annotation can multiply triggers by recipients.
+	maxMentions = 20 * maxSubscriptions
 )
 
 // A receiver is one recipient, such as a channel, on one service.
@@ -75,7 +77,7 @@ func (c *config) subscriptions(app *argo.Application, project *argo.Project) ([]
 			cmp.Compare(a.recipient, b.recipient))
 	})
 	found := slices.Compact(list.found)
-	if len(found) > maxSubscriptions {
+	if len(found) > maxSubscriptions || list.mentions > maxMentions {
 		return nil, fmt.Errorf("there are more than %d subscriptions", maxSubscriptions)
 	}
 	if len(list.faults) == 0 {
@@ -86,9 +88,10 @@ func (c *config) subscriptions(app *argo.Application, project *argo.Project) ([]
 }
 
 type subscriptionList struct {
-	config *config
-	found  []subscription
-	faults []string
+	config   *config
+	found    []subscription
+	faults   []string
+	mentions int
 }
 
 func (l *subscriptionList) add(triggers []string, service string, recipients ...string) {
@@ -101,6 +104,9 @@ func (l *subscriptionList) add(triggers []string, service string, recipients ...
 		if triggers, ok = l.config.defaultTriggers[service]; !ok {
 			triggers = l.config.defaultTriggers[""]
 		}
+	}
+	if l.mentions += len(triggers) * max(len(recipients), 1); l.mentions > maxMentions {
+		return
 	}
 	for _, trigger := range triggers {
 		if _, ok := l.config.triggers[trigger]; !ok {
