@@ -27,9 +27,7 @@ import (
 type Options struct {
 	Store *store.Store
 	// Commit reads a commit of one of an Application's sources. It must check the source against the project.
-	Commit func(ctx context.Context, app *argo.Application, source argo.Source, revision string) (Commit, error)
-	// Details adds what only the repository knows, such as a chart's values, to details that were read from the spec.
-	Details func(ctx context.Context, app *argo.Application, source argo.Source, details *AppDetails) error
+	Commit  func(ctx context.Context, app *argo.Application, source argo.Source, revision string) (Commit, error)
 	Metrics prometheus.Registerer
 	// Owns reports whether this replica notifies for an Application. Call Resync when its answers change.
 	Owns func(namespace, name string) bool

@@ -109,7 +109,7 @@ func (n *Notifier) variables(
 			"FullNameByRepoURL": service.FullName,
 			"QueryEscape":       url.QueryEscape,
 			"GetCommitMetadata": func(revision string) (Commit, error) { return n.commit(ctx, app, revision) },
-			"GetAppDetails":     func() (AppDetails, error) { return n.details(ctx, app) },
+			"GetAppDetails":     func() (AppDetails, error) { return detailsOf(app) },
 		},
 	}, err
 }
@@ -142,7 +142,8 @@ func (n *Notifier) commit(ctx context.Context, app *argo.Application, revision s
 	return n.options.Commit(ctx, app, sources[i], revision)
 }
 
-func (n *Notifier) details(ctx context.Context, app *argo.Application) (AppDetails, error) {
+// detailsOf describes the first source as the spec sets it.
+func detailsOf(app *argo.Application) (AppDetails, error) {
 	sources := app.Spec.AllSources()
 	if len(sources) == 0 {
 		return AppDetails{}, errors.New("the Application has no source")
@@ -162,9 +163,5 @@ func (n *Notifier) details(ctx context.Context, app *argo.Application) (AppDetai
 			Name: first.Chart, ValueFiles: helm.ValueFiles, Values: helm.Values, FileParameters: helm.FileParameters,
 		}, helm.Parameters}
 	}
-	if n.options.Details == nil {
-		return details, nil
-	}
-	err := n.options.Details(ctx, app, first, &details)
-	return details, err
+	return details, nil
 }

@@ -2,15 +2,12 @@ package settings
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/glob"
-	"github.com/plumbcd/plumb/manifest"
 )
 
 // A Filter says which kinds Plumb leaves alone.
@@ -37,24 +34,6 @@ func parseFilter(in *argo.Installation) (Filter, error) {
 	err := errors.Join(read("resource.exclusions", &f.exclusions), read("resource.inclusions", &f.inclusions))
 	f.exclusions = append(f.exclusions, alwaysExcluded...)
 	return f, err
-}
-
-// DecodeYAML reads a setting or an annotation into a struct. A key that the struct lacks is an error.
-func DecodeYAML(name, text string, into any) error {
-	value, err := manifest.DecodeValue(name, []byte(text))
-	if err != nil {
-		return err
-	}
-	data, err := json.Marshal(value)
-	if err == nil {
-		err = json.Unmarshal(data, into, json.RejectUnknownMembers(true))
-	}
-	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
-		return fmt.Errorf("%s: %s is not a known key", name, wrong.JSONPointer)
-	} else if ok {
-		return fmt.Errorf("%s: the value at %q has the wrong type", name, wrong.JSONPointer)
-	}
-	return err
 }
 
 // Excludes reports whether a kind is to be left alone in a cluster.

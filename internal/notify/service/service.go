@@ -136,3 +136,13 @@ func shorten(text string, limit int) string {
 }
 
 type object = map[string]any
+
+// filled removes the fields that are empty text.
+func filled(o object) object {
+	for key, value := range o {
+		if value == "" || value == jsonText("") {
+			delete(o, key)
+		}
+	}
+	return o
+}
