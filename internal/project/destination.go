@@ -45,6 +45,9 @@ func (r *Rules) PermitsDestination(cluster *destination.Cluster, namespace strin
 	}
 	permitted := scoped && (len(cluster.Namespaces) == 0 || slices.Contains(cluster.Namespaces, namespace))
 	for _, d := range r.Spec.Destinations {
+		if strings.HasPrefix(d.Server, "!") {
+			d.Server = strings.TrimRight(d.Server, "/") // as the cluster's server is
+		}
 		byServer, serverDenies := match(d.Server, cluster.Server)
 		byName, nameDenies := match(d.Name, cluster.Name)
 		inNamespace, namespaceDenies := match(d.Namespace, namespace)

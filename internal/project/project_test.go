@@ -75,6 +75,14 @@ func TestSources(t *testing.T) {
 			`https://h/bad https://h/BAD.git https://h/bad.git/ https://me@h/bad http://h/bad https://h/x/../bad`},
 		{`'*', '!https://h/bad/*'`, `https://h/good/a`, `https://h/bad/a`},
 		{`'!https://h/bad'`, `https://other/a`, `https://h/bad`},
+		{`'!https://h/bad'`, `https://h/good?bad https://h:8443/bad`,
+			`https://h:443/bad http://h:80/bad https://h./bad https://h//bad https://h/bad?x https://h/bad.git#x`},
+		{`'!git@h:bad'`, `git@h:good`, `ssh://git@h:22/bad git@h:/bad`},
+		{`'!*'`, ``, `https://h/a git@h:a`},
+		{`'https://h/*-config', 'https://*.example/a'`, `https://h/a-config https://h.example/a`,
+			`https://h/secret?-config https://h/secret#-config https://other?.example/a`},
+		{`'https://h/org/*', 'https://h/a?b=c', 'https://h/v?'`, `https://h/org/a?b=c https://h/a?b=c https://h/v1`,
+			`https://h/a`},
 		{`'*', '!https://h/[a'`, ``, `https://h/a`},
 	} {
 		both(t, tc[0], rules(t, "sourceRepos: ["+tc[0]+"]").PermitsSource, tc[1], tc[2])
@@ -92,9 +100,11 @@ func TestSignaturesFailClosed(t *testing.T) {
 		{``, `https://h/a`, ``},
 		{`signatureKeys: [{keyID: A}]`, `oci://h/a`, `https://h/a`},
 		{policy(`{url: '*'}`, "none"), `https://h/a`, ``},
-		{policy(`{url: 'https://h/a.git'}`, "head"), `https://h/b`, `https://h/a.git https://H/a`},
+		{policy(`{url: 'https://h/a.git'}`, "head"), `https://h/b`,
+			`https://h/a.git https://H/a https://h:443/a https://h/a?x`},
 		{policy(`{url: '*'}, {url: '!https://h/free/*'}`, "strict"), `https://h/free/a`,
 			`https://h/a https://h/free/../a`},
+		{policy(`{url: '*h/org/*'}`, "head"), `https://h/b`, `https://H/Org/a`},
 		{`sourceIntegrity: {helm: {}}`, ``, `oci://h/a`},
 	} {
 		r := rules(t, tc[0])
@@ -117,6 +127,7 @@ func TestDestinations(t *testing.T) {
 		{`destinations: [{server: '*', namespace: '!kube-*'}, ` + all + `]`, `prod/a`, `prod/kube-system`},
 		{`destinations: [` + all + `, {name: prod, namespace: '!a'}]`, `prod/b dev/a`, `prod/a`},
 		{`destinations: [` + all + `, {server: '!https://prod.*', namespace: a}]`, `prod/b dev/a`, `prod/a`},
+		{`destinations: [` + all + `, {server: '!https://prod.example/', namespace: '*'}]`, `dev/a`, `prod/a`},
 		{`destinations: [` + all + `, {name: '!prod', namespace: '*'}]`, `dev/a`, `prod/a`},
 		{`destinations: [{server: '*', namespace: '!a'}]`, `own/b`, `own/a`},
 		{`destinations: [` + all + `, {server: '*', namespace: '![a'}]`, ``, `prod/b`},

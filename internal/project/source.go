@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -20,12 +21,13 @@ func (r *Rules) PermitsSource(address string) error {
 		bare, negated := strings.CutPrefix(pattern, "!")
 		bare = normalize(bare)
 		if !negated {
-			permitted = permitted || bare == "*" || glob.Match(bare, normal, '/') && !climbs(normal)
+			permitted = permitted || bare == "*" || admits(bare, normal)
 			continue
 		}
 		// Another spelling of a denied repository is denied too.
 		_, denies := match("!"+bare, normal, '/')
-		if permitted = !denies && !climbs(normal) && !glob.Match(place(bare), place(normal), '/'); !permitted {
+		denies = denies || bare == "*" || climbs(normal) || glob.Match(place(bare), place(withoutQuery(normal)), '/')
+		if permitted = !denies; denies {
 			break
 		}
 	}
@@ -34,6 +36,16 @@ func (r *Rules) PermitsSource(address string) error {
 	}
 	return nil
 }
+
+// admits reports whether a pattern covers a normalised URL. A query says nothing of which repository that is, so it
+// must not be what meets the pattern, as it would in https://host/secret?-config for https://host/*-config.
+func admits(pattern, normal string) bool {
+	bare := withoutQuery(normal)
+	return glob.Match(pattern, normal, '/') && !climbs(normal) &&
+		(glob.Match(pattern, bare, '/') || glob.Match(withoutQuery(pattern), bare, '/'))
+}
+
+func withoutQuery(address string) string { return address[:strings.IndexAny(address+"?", "?#")] }
 
 // normalize is for patterns as well as URLs, so it keeps wildcards unescaped, and keeps what is no valid URL.
 func normalize(address string) string {
@@ -46,14 +58,20 @@ func climbs(normal string) bool {
 	return strings.Contains(normal+"/", "/../") || strings.Contains(normal+"/", "/./")
 }
 
-// place reduces a normalised URL to what says which repository it is.
+// place reduces a normalised URL to what says which repository it is. One of SSH has no scheme by then.
 func place(normal string) string {
-	scheme, rest, _ := strings.Cut(normal, "://")
-	if scheme == "http" || scheme == "https" {
-		host, _, _ := strings.Cut(rest, "/")
-		normal = "https://" + rest[strings.LastIndex(host, "@")+1:]
+	scheme := ""
+	if name, rest, found := strings.Cut(normal, "://"); found {
+		scheme, normal = name+"://", rest
 	}
-	return strings.TrimSuffix(strings.TrimRight(normal, "/"), ".git")
+	host, folder, _ := strings.Cut(normal, "/")
+	if scheme == "http://" || scheme == "https://" {
+		scheme, host = "https://", host[strings.LastIndex(host, "@")+1:]
+	}
+	for _, ending := range []string{":443", ":80", ":22", "."} {
+		host = strings.TrimSuffix(host, ending)
+	}
+	return scheme + strings.TrimSuffix(path.Join(host, folder), ".git")
 }
 
 // Verifiable returns an error if the project demands signatures of a source, since Plumb does not check them.
@@ -92,7 +110,8 @@ func demands(policy argo.GitPolicy, address string) bool {
 			continue
 		}
 		hit, err := glob.Check(repo.URL, address)
-		covered = covered || hit || err != nil || glob.Match(place(normalize(repo.URL)), place(normalize(address)))
+		covered = covered || hit || err != nil ||
+			glob.Match(place(normalize(repo.URL)), place(withoutQuery(normalize(address))))
 	}
 	return covered
 }
