@@ -129,9 +129,9 @@ func TestDeletionInReverse(t *testing.T) {
 
 func TestARolloutThatStandsStillLooksUpOnce(t *testing.T) {
 	for name, stall := range map[string]func(*rig, *pass){
-		"a member lags":          func(r *rig, p *pass) { p.refreshed = map[string][]string{"a": {r.repo.Commit(nil)}} },
-		"the repository is down": func(r *rig, _ *pass) { r.repo.SetDown(true) },
-		"a shadow looks on":      func(_ *rig, p *pass) { p.forecast = &Forecast{} },
+		"a member lags": func(r *rig, p *pass) { p.refreshed = map[string][]string{"a": {r.repo.Commit(nil)}} },
+		"git is down":   func(r *rig, _ *pass) { r.repo.SetDown(true) },
+		"in a shadow":   func(_ *rig, p *pass) { p.forecast = &Forecast{} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, revision := rolledOut(t)

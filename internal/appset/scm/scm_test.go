@@ -289,7 +289,8 @@ func TestAnAnswerWithoutAListIsAnError(t *testing.T) {
 			"/o/p/_apis/git/repositories/r/pullrequests": answer,
 		})
 		for _, kind := range []string{"bitbucket", "bitbucketServer", "azuredevops"} {
-			g := spec[argo.PullRequestGenerator](t, `{`+kind+`: {API, organization: o, owner: o, project: p, repo: r}}`, api)
+			g := spec[argo.PullRequestGenerator](t,
+				`{`+kind+`: {API, organization: o, owner: o, project: p, repo: r}}`, api)
 			if _, err := PullRequests(t.Context(), g, open{}); !errors.Is(err, want) {
 				t.Errorf("%s with %s: got %v", kind, answer, err)
 			}
@@ -299,7 +300,8 @@ func TestAnAnswerWithoutAListIsAnError(t *testing.T) {
 
 func TestATokenStaysWithItsOrigin(t *testing.T) {
 	elsewhere := serve(t, "", map[string]string{"/more": `{values: [{id: 2}]}`})
-	api := serve(t, "Bearer t", map[string]string{"/repositories/o/r/pullrequests": `{values: [], next: '` + elsewhere + `/more'}`})
+	api := serve(t, "Bearer t",
+		map[string]string{"/repositories/o/r/pullrequests": `{values: [], next: '` + elsewhere + `/more'}`})
 	g := spec[argo.PullRequestGenerator](t, `{bitbucket: {API, owner: o, repo: r, bearerToken: {`+token+`}}}`, api)
 	if pulls, err := PullRequests(t.Context(), g, open{}); len(pulls) != 1 {
 		t.Errorf("got %v, %v", pulls, err)
