@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -15,13 +17,42 @@ func CountRequests(registry prometheus.Registerer) func(server string, next http
 	counter := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "argocd_app_k8s_request_total", Help: "Requests to destination clusters.",
 	}, []string{"server", "response_code", "verb", "resource_kind", "resource_namespace", "dry_run"})
-	return func(server string, next http.RoundTripper) http.RoundTripper { return counting{counter, server, next} }
+	all := &requests{counter: counter, lastSeen: map[string]time.Time{}}
+	return func(server string, next http.RoundTripper) http.RoundTripper { return counting{all, server, next} }
+}
+
+// namespaceMemory is how long a namespace keeps its series with no request. Previews leave namespaces behind.
+const namespaceMemory = 24 * time.Hour
+
+type requests struct {
+	counter *prometheus.CounterVec
+
+	mu       sync.Mutex
+	lastSeen map[string]time.Time // by namespace
+	swept    time.Time
+}
+
+// see notes a request to a namespace, and now and then drops the series of those that have had none.
+func (r *requests) see(namespace string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	if r.lastSeen[namespace] = now; now.Sub(r.swept) < time.Hour {
+		return
+	}
+	r.swept = now
+	for namespace, seen := range r.lastSeen {
+		if now.Sub(seen) > namespaceMemory {
+			r.counter.DeletePartialMatch(prometheus.Labels{"resource_namespace": namespace})
+			delete(r.lastSeen, namespace)
+		}
+	}
 }
 
 type counting struct {
-	counter *prometheus.CounterVec
-	server  string
-	next    http.RoundTripper
+	*requests
+	server string
+	next   http.RoundTripper
 }
 
 func (c counting) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -31,6 +62,7 @@ func (c counting) RoundTrip(r *http.Request) (*http.Response, error) {
 		code = response.StatusCode
 	}
 	verb, resource, namespace := describe(r)
+	c.see(namespace)
 	dryRun := strconv.FormatBool(strings.Contains(r.URL.RawQuery, "dryRun="))
 	series, unfit := c.counter.GetMetricWithLabelValues(c.server, strconv.Itoa(code), verb, resource, namespace, dryRun)
 	if unfit == nil {

@@ -1,9 +1,15 @@
 package metrics
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/fstest"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 func TestDescribe(t *testing.T) {
@@ -22,4 +28,20 @@ func TestDescribe(t *testing.T) {
 			t.Errorf("%s is %q, want %q", line, got, want)
 		}
 	}
+}
+
+func TestANamespaceWithNoRequestsLosesItsSeries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		registry := prometheus.NewRegistry()
+		transport := CountRequests(registry)("server", http.NewFileTransportFS(fstest.MapFS{}))
+		for _, namespace := range []string{"preview", "shop", "shop"} {
+			response, _ := transport.RoundTrip(httptest.NewRequest(http.MethodGet, "/api/v1/namespaces/"+namespace+"/pods", nil))
+			response.Body.Close()
+			time.Sleep(13 * time.Hour)
+		}
+		families, _ := registry.Gather()
+		if series := families[0].Metric; len(series) != 1 || series[0].Counter.GetValue() != 2 {
+			t.Errorf("got %v, want only the two requests for shop", series)
+		}
+	})
 }
