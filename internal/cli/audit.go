@@ -35,6 +35,9 @@ func newAudit() *cobra.Command {
 			}
 			slog.SetDefault(slog.New(slog.DiscardHandler)) // the report says it all
 			klog.SetSlogLogger(slog.Default())
+			if err := checkNeeds(cmd.Context(), installation.Cluster); err != nil {
+				return err
+			}
 			loader, done, err := serve.Inspect(cmd.Context(), installation.Options)
 			if err != nil {
 				return err

@@ -274,7 +274,7 @@ func TestInstalledShadowOnlyReads(t *testing.T) {
 	}
 }
 
-func TestServeSaysWhatIsMissing(t *testing.T) {
+func TestServeAndAuditSayWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0") // takes connections, and never answers
 	check(t, err)
@@ -289,9 +289,15 @@ func TestServeSaysWhatIsMissing(t *testing.T) {
 		"has not answered in 10s":            {kubeconfig(t, &rest.Config{Host: "http://" + silent.Addr().String()})},
 		"refuses the credentials":            {kubeconfig(t, stranger)},
 	} {
-		out, err := plumb(t, env, "serve", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0").CombinedOutput()
-		if err == nil || !bytes.Contains(out, []byte(want)) || bytes.Count(out, []byte("\n")) != 1 {
-			t.Errorf("got %v and %q, want one line with %q", err, out, want)
+		for _, args := range [][]string{{"serve", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"}, {"audit"}} {
+			t.Run(args[0]+" "+want, func(t *testing.T) {
+				t.Parallel()
+				cmd := plumb(t, env, args...)
+				out, err := cmd.CombinedOutput()
+				if cmd.ProcessState.ExitCode() != 2 || !bytes.Contains(out, []byte(want)) || bytes.Count(out, []byte("\n")) != 1 {
+					t.Errorf("got %v and %q, want the code 2 and one line with %q", err, out, want)
+				}
+			})
 		}
 	}
 }
