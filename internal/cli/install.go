@@ -73,6 +73,9 @@ func (f *installFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	for _, key := range plan.OutOfReach {
+		cmd.PrintErrf("%s is no longer needed, but you may not read it; Plumb keeps its rights until it is deleted\n", key)
+	}
 	out := cmd.OutOrStdout()
 	if f.printOnly || f.offline {
 		for _, o := range plan.Remove {

@@ -168,21 +168,47 @@ func TestUpgradesKeepValuesAndDropRights(t *testing.T) {
 	wantOutcomes(t, apply(t, c.Client, options(t, namespace, "confineTo: []")), "removed", "Secret plumb-local-cluster")
 }
 
-func TestANamespacesOwnerCanInstall(t *testing.T) {
+// ownerOf returns a client that may do anything in some namespaces, and nothing elsewhere.
+func ownerOf(t *testing.T, c *testenv.Cluster, namespaces ...string) *kube.Client {
+	owner, err := kube.NewClient(c.ServiceAccountConfig(t, namespaces[0], "owner"))
+	check(t, err)
+	for _, namespace := range namespaces {
+		c.Apply(t, namespace, `
+{apiVersion: `+rbac+`, kind: RoleBinding, metadata: {name: owner}, roleRef: {kind: ClusterRole, name: cluster-admin},
+  subjects: [{kind: ServiceAccount, name: owner, namespace: `+namespaces[0]+`}]}`)
+		testenv.Eventually(t, func() error { // the binding takes a moment to count
+			_, err := owner.List(t.Context(), kube.Selection{Resource: kube.Secrets, Namespace: namespace})
+			return err
+		})
+	}
+	return owner
+}
+
+func TestANamespacesOwnerCanInstallAndDropRights(t *testing.T) {
+	t.Parallel()
+	c := testenv.Shared(t)
+	namespace, shop := c.Namespace(t), c.Namespace(t)
+	owner, grant := ownerOf(t, c, namespace, shop), "plumb-"+namespace
+	wantOutcomes(t, apply(t, owner, options(t, namespace, "confineTo: ["+namespace+", "+shop+"]")), "created",
+		"Deployment plumb", "Secret plumb-local-cluster", "AppProject default")
+	wantOutcomes(t, apply(t, owner, options(t, namespace, "confineTo: ["+namespace+"]")), "removed",
+		"RoleBinding "+grant, "Role "+grant)
+	if c.Get(t, rbac, "RoleBinding", shop, grant) != nil || c.Get(t, rbac, "RoleBinding", namespace, grant) == nil {
+		t.Error("the rights have not followed confineTo")
+	}
+}
+
+func TestNamesTheRightsThatItMayNotRemove(t *testing.T) {
 	t.Parallel()
 	c := testenv.Shared(t)
 	namespace := c.Namespace(t)
-	c.Apply(t, namespace, `
-{apiVersion: `+rbac+`, kind: RoleBinding, metadata: {name: owner}, roleRef: {kind: ClusterRole, name: cluster-admin},
-  subjects: [{kind: ServiceAccount, name: owner}]}`)
-	owner, err := kube.NewClient(c.ServiceAccountConfig(t, namespace, "owner"))
-	check(t, err)
-	testenv.Eventually(t, func() error { // the binding takes a moment to count
-		_, err := owner.List(t.Context(), kube.Selection{Resource: kube.Secrets, Namespace: namespace})
-		return err
-	})
-	wantOutcomes(t, apply(t, owner, options(t, namespace, "confineTo: ["+namespace+"]")), "created",
-		"Deployment plumb", "Secret plumb-local-cluster", "AppProject default")
+	apply(t, c.Client, options(t, namespace))
+	account := kubeconfig(t, c.ServiceAccountConfig(t, namespace, "owner"))
+	ownerOf(t, c, namespace)
+	out, err := plumb(t, []string{account}, "install", "-n", namespace, "--confine-to", namespace).CombinedOutput()
+	if want := "ClusterRoleBinding plumb-" + namespace + " is no longer needed"; err != nil || !strings.Contains(string(out), want) {
+		t.Errorf("got %v, and no %q in:\n%s", err, want, out)
+	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -218,6 +244,8 @@ func TestImage(t *testing.T) {
 		{"v0.0.0-20270102112233-abcdef123456+dirty", "plumb", "plumb:dev"},
 		{"v1.2.3", "host:5000/plumb:mine", "host:5000/plumb:mine"},
 		{"v1.2.3", "plumb@sha256:0a", "plumb@sha256:0a"},
+		{"v1.2.3", "plumb\nversion: v1.0.0", "plumb:v1.0.0"},
+		{"v1.2.3", "plumb\nversion: ''", "plumb:v1.2.3"},
 	} {
 		o := options(t, "123", "image: "+tc.image)
 		o.Version = tc.version

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -16,25 +17,7 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-const (
-	rbacGroup   = "rbac.authorization.k8s.io"
-	rbacVersion = rbacGroup + "/v1"
-)
-
-var (
-	deployments = kube.BuiltIn("apps/v1", "Deployment", "deployments", true)
-	// optional holds the kinds of which other values can leave an object behind.
-	optional = []kube.Resource{
-		kube.BuiltIn(rbacVersion, "ClusterRoleBinding", "clusterrolebindings", false),
-		kube.BuiltIn(rbacVersion, "RoleBinding", "rolebindings", true),
-		kube.BuiltIn(rbacVersion, "ClusterRole", "clusterroles", false),
-		kube.BuiltIn(rbacVersion, "Role", "roles", true),
-		kube.BuiltIn("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true),
-		kube.BuiltIn("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors", true),
-		kube.BuiltIn("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules", true),
-		kube.Secrets, kube.ConfigMaps,
-	}
-)
+var deployments = kube.BuiltIn("apps/v1", "Deployment", "deployments", true)
 
 // A Plan is what an installation needs in one cluster.
 type Plan struct {
@@ -42,6 +25,8 @@ type Plan struct {
 	Write []manifest.Object
 	// Remove holds what earlier values needed, and these do not.
 	Remove []manifest.Object
+	// OutOfReach holds the roles and bindings of earlier values that these do not need, and the installer may not read.
+	OutOfReach []manifest.Key
 	// Image is the one that will run.
 	Image string
 	// Shadow says that Plumb will only look on.
@@ -50,6 +35,7 @@ type Plan struct {
 	client    *kube.Client
 	namespace string
 	versions  map[manifest.Key]string // the resourceVersions of those of Write that exist
+	granted   []string                // the namespaces in which earlier values let Plumb deploy; "" is the cluster
 }
 
 // NewPlan reads a cluster, and writes nothing. With no client, it plans for an empty one. The values of an earlier
@@ -59,7 +45,7 @@ func NewPlan(ctx context.Context, client *kube.Client, o Options) (*Plan, error)
 		return nil, fmt.Errorf("%q is no name for a namespace: use up to 63 of a-z, 0-9 and dashes", o.Namespace)
 	}
 	p := &Plan{client: client, namespace: o.Namespace, versions: map[manifest.Key]string{}}
-	values, err := p.earlierValues(ctx)
+	values, err := p.readEarlier(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +60,7 @@ func NewPlan(ctx context.Context, client *kube.Client, o Options) (*Plan, error)
 	}
 	// The same values must give the same annotation.
 	if err := (*jsontext.Value)(&values).Format(jsontext.ReorderRawObjects(true)); err != nil {
-		return nil, fmt.Errorf("reading the annotation %s: %w", valuesAnnotation, err)
+		return nil, err
 	}
 	if p.Write, err = renderChart(ctx, client, o, values); err != nil {
 		return nil, err
@@ -89,10 +75,14 @@ func NewPlan(ctx context.Context, client *kube.Client, o Options) (*Plan, error)
 	if err := p.readExisting(ctx); err != nil {
 		return nil, err
 	}
-	return p, p.findLeftovers(ctx)
+	if err := p.findLeftovers(ctx); err != nil {
+		return nil, err
+	}
+	return p, p.findEarlierGrants(ctx)
 }
 
-func (p *Plan) earlierValues(ctx context.Context) ([]byte, error) {
+// readEarlier returns the values of an earlier installation, and notes where they gave rights.
+func (p *Plan) readEarlier(ctx context.Context) ([]byte, error) {
 	if p.client == nil {
 		return []byte("{}"), nil
 	}
@@ -106,7 +96,17 @@ func (p *Plan) earlierValues(ctx context.Context) ([]byte, error) {
 		return nil, fmt.Errorf("%s was not made by plumb install; change it with the tool that made it, such as %s",
 			deployment.Key(), cmp.Or(deployment.Label("app.kubernetes.io/managed-by"), "Kustomize"))
 	}
-	return []byte(deployment.Annotation(valuesAnnotation)), nil
+	values := []byte(deployment.Annotation(valuesAnnotation))
+	var earlier struct {
+		ConfineTo []string `json:"confineTo"`
+	}
+	if err := json.Unmarshal(values, &earlier); err != nil {
+		return nil, fmt.Errorf("reading the annotation %s of %s: %w", valuesAnnotation, deployment.Key(), err)
+	}
+	if p.granted = earlier.ConfineTo; len(p.granted) == 0 {
+		p.granted = []string{""}
+	}
+	return values, nil
 }
 
 // owns reports whether an object is this installation's. The others that it needs are only ever created.
@@ -139,31 +139,4 @@ func (p *Plan) readExisting(ctx context.Context) error {
 	}
 	p.Write = needed
 	return errors.Join(faults...)
-}
-
-func (p *Plan) findLeftovers(ctx context.Context) error {
-	for _, resource := range optional {
-		selection := kube.Selection{Resource: resource, Labels: installationLabel + "=" + p.namespace}
-		found, err := p.client.List(ctx, selection)
-		if apierrors.IsForbidden(err) && resource.Namespaced {
-			selection.Namespace = p.namespace
-			found, err = p.client.List(ctx, selection)
-		}
-		if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("listing %s: %w", resource.Plural, err)
-		}
-		for _, o := range found {
-			o["apiVersion"], o["kind"] = resource.APIVersion(), resource.Kind
-			if _, wanted := p.versions[o.Key()]; !wanted && p.couldRender(o.Key()) {
-				p.Remove = append(p.Remove, o)
-			}
-		}
-	}
-	return nil
-}
-
-// couldRender reports whether some values give an object. A copy of one has the label too, but another name or place.
-func (p *Plan) couldRender(key manifest.Key) bool {
-	return key.Group == rbacGroup && key.Name == name+"-"+p.namespace ||
-		key.Namespace == p.namespace && slices.Contains([]string{name, name + "-local-cluster", name + "-dashboard"}, key.Name)
 }

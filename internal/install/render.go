@@ -47,14 +47,13 @@ var kindOrder = []string{
 // renderChart returns the objects of an installation and their namespaces, in the order in which to write them.
 // With no client, they are those for an empty cluster.
 func renderChart(ctx context.Context, client *kube.Client, o Options, values []byte) ([]manifest.Object, error) {
-	tree, err := chartTree()
+	tree, err := chartTree(imageTag(o.Version))
 	if err != nil {
 		return nil, err
 	}
-	helm := &argo.Helm{Values: "version: " + imageTag(o.Version)}
 	request := render.Request{
 		App: name, Instance: name, Namespace: o.Namespace, KubeVersion: "v1.29.0",
-		Inputs: []render.Input{{Source: argo.Source{Path: "chart", Helm: helm}, Snapshot: source.Snapshot{Tree: tree}}},
+		Inputs: []render.Input{{Source: argo.Source{Path: "chart"}, Snapshot: source.Snapshot{Tree: tree}}},
 		Values: []render.ExtraValues{{Name: "the options", YAML: string(values)}},
 	}
 	if client != nil {
@@ -88,7 +87,8 @@ func renderChart(ctx context.Context, client *kube.Client, o Options, values []b
 	return objects, nil
 }
 
-func chartTree() (source.Tree, error) {
+// chartTree returns the chart as `make chart` packs it for a release.
+func chartTree(release string) (source.Tree, error) {
 	files := map[string][]byte{}
 	err := fs.WalkDir(deploy.Chart, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -96,6 +96,8 @@ func chartTree() (source.Tree, error) {
 		}
 		return err
 	})
+	const metadata = "chart/Chart.yaml"
+	files[metadata] = bytes.Replace(files[metadata], []byte("appVersion: dev"), []byte("appVersion: "+release), 1)
 	return source.Files(files), err
 }
 
