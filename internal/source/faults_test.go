@@ -332,3 +332,23 @@ func TestTheWorkingDirectoryIsNotNeeded(t *testing.T) {
 	check(t, err)
 	wantFile(t, local.Tree, "a", "1")
 }
+
+func TestATemporaryFolderHasNoNameThatOthersCanKnow(t *testing.T) {
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	left := filepath.Join(temporary, "plumb-sources-"+strings.Repeat("A", 26))
+	if err := os.Mkdir(left, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	var work sync.WaitGroup
+	dir, release := claimFolder("", &work)
+	work.Wait()
+	seen, _ := os.ReadDir(temporary)
+	if filepath.Dir(dir) != temporary || len(seen) != 1 || strings.Contains(seen[0].Name(), filepath.Base(dir)) {
+		t.Errorf("the folder is %s, beside %v; want only a lock there, which does not give its name away", dir, seen)
+	}
+	release()
+	if seen, _ = os.ReadDir(temporary); len(seen) > 0 {
+		t.Errorf("%v is left", seen)
+	}
+}
