@@ -241,6 +241,8 @@ func TestImage(t *testing.T) {
 	t.Parallel()
 	for _, tc := range []struct{ version, image, want string }{
 		{"v1.2.3-rc.1", "plumb", "plumb:v1.2.3-rc.1"},
+		{"v1.2.3-RC.1.2", "plumb", "plumb:v1.2.3-RC.1.2"},
+		{"v1.2.4-0.20270102112233-abcdef123456", "plumb", "plumb:dev"},
 		{"v0.0.0-20270102112233-abcdef123456+dirty", "plumb", "plumb:dev"},
 		{"v1.2.3", "host:5000/plumb:mine", "host:5000/plumb:mine"},
 		{"v1.2.3", "plumb@sha256:0a", "plumb@sha256:0a"},

@@ -118,7 +118,8 @@ func lister(client *kube.Client) func(context.Context, string, string, string, s
 
 // imageTag returns the tag of a release's image. Any other build goes with the image that `make image` makes.
 func imageTag(version string) string {
-	if regexp.MustCompile(`^v\d+\.\d+\.\d+(-[a-z]+\.?\d*)?$`).MatchString(version) {
+	tag, pseudo := regexp.MustCompile(`^v\d+\.\d+\.\d+(-[\w.-]+)?$`), regexp.MustCompile(`\d{14}-[0-9a-f]{12}$`)
+	if tag.MatchString(version) && !pseudo.MatchString(version) {
 		return version
 	}
 	return "dev"
