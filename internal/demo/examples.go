@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -18,10 +19,9 @@ type example struct {
 }
 
 var (
-	deployment  = schema.FromAPIVersionAndKind("apps/v1", "Deployment")
-	configMap   = schema.FromAPIVersionAndKind("v1", "ConfigMap")
-	backup      = schema.FromAPIVersionAndKind("example.com/v1", "Backup")
-	application = schema.FromAPIVersionAndKind("argoproj.io/v1alpha1", "Application")
+	deployment = schema.FromAPIVersionAndKind("apps/v1", "Deployment")
+	configMap  = kube.ConfigMaps.GroupVersionKind
+	backup     = schema.FromAPIVersionAndKind("example.com/v1", "Backup")
 )
 
 const broken = "boolean-for-string"

@@ -81,7 +81,7 @@ func run(ctx context.Context, once bool) error {
 		return err
 	}
 	fmt.Printf(instructions, d.plumb.url, password, d.repo.clone, d.cluster.Kubeconfig,
-		filepath.Dir(program("plumb")), filepath.Join(filepath.Dir(d.plumb.log), "logins"),
+		filepath.Dir(program("plumb")), filepath.Join(dir, "logins"),
 		strings.TrimPrefix(d.plumb.url, "http://"), d.plumb.metricsURL, d.plumb.log)
 	if <-running.Done(); ctx.Err() != nil {
 		return nil
@@ -143,5 +143,5 @@ Use the command line, with the same password:
 Metrics:  %s
 Log:      %s
 
-Press Ctrl-C to stop and remove everything.
+docs/getting-started.md goes on from here. Press Ctrl-C to stop and remove everything.
 `

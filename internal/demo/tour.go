@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/sandbox"
 	"github.com/plumbcd/plumb/kube"
@@ -121,7 +122,7 @@ func (d *demo) show(
 ) (argo.Status, error) {
 	var app argo.Application
 	err := sandbox.Await(ctx, func() error {
-		data, err := d.read(ctx, application, controlNamespace, e.name)
+		data, err := d.read(ctx, argo.Applications.GroupVersionKind, controlNamespace, e.name)
 		if err != nil {
 			return err
 		}
@@ -157,7 +158,7 @@ func (d *demo) read(ctx context.Context, kind schema.GroupVersionKind, namespace
 
 // settled returns an error unless an Application is Synced to a commit and Healthy, with no error condition.
 func settled(s argo.Status, commit string) error {
-	if s.Sync.Status == argo.Synced && s.Sync.Revision == commit && s.Health.Status == "Healthy" &&
+	if s.Sync.Status == argo.Synced && s.Sync.Revision == commit && s.Health.Status == string(health.Healthy) &&
 		!slices.ContainsFunc(s.Conditions, argo.Condition.IsError) {
 		return nil
 	}
