@@ -10,6 +10,7 @@ RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH GOFLAGS=-trimpath make dist/plumb VERSION=$VERSION
 
 FROM alpine:3.23
+# plumb serve needs only git. The commands for a checkout fetch over SSH with ssh.
 # 999 is Argo CD's user, which plugins' sidecars run as. ssh needs it to have a name.
 RUN apk add --no-cache ca-certificates git openssh-client tini tzdata \
     && echo 'plumb:x:999:999::/tmp:/sbin/nologin' >> /etc/passwd
