@@ -20,6 +20,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/golang-jwt/jwt/v5"
 	"sigs.k8s.io/yaml"
+
+	"github.com/plumbcd/plumb/internal/api"
 )
 
 const (
@@ -29,17 +31,6 @@ const (
 	// discoveryPause keeps callers from queueing behind a provider that is down.
 	discoveryPause = 5 * time.Second
 )
-
-// OIDC is the public part of oidc.config. Its JSON is that of the settings API.
-type OIDC struct {
-	Name        string                    `json:"name,omitempty"`
-	Issuer      string                    `json:"issuer,omitempty"`
-	ClientID    string                    `json:"clientID,omitempty"`
-	CLIClientID string                    `json:"cliClientID,omitempty"`
-	Scopes      []string                  `json:"scopes,omitempty"`
-	Claims      map[string]jsontext.Value `json:"idTokenClaims,omitempty"`
-	PKCE        bool                      `json:"enablePKCEAuthentication,omitzero"`
-}
 
 type providerConfig struct {
 	Name             string                    `json:"name"`
@@ -74,12 +65,15 @@ type provider struct {
 }
 
 // OIDC returns what a client needs to log in through the provider, or nil if there is none.
-func (c *Control) OIDC() *OIDC {
+func (c *Control) OIDC() *api.OIDCConfig {
 	p := c.settings.Load().provider
 	if p == nil {
 		return nil
 	}
-	return &OIDC{p.Name, p.Issuer, p.ClientID, p.CLIClientID, p.Scopes, p.Claims, p.PKCE}
+	return &api.OIDCConfig{
+		Name: p.Name, Issuer: p.Issuer, ClientID: p.ClientID, CLIClientID: p.CLIClientID, Scopes: p.Scopes,
+		Claims: p.Claims, PKCE: p.PKCE,
+	}
 }
 
 // PasswordLogins reports whether any account can log in with a password.

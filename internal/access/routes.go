@@ -14,6 +14,7 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/oauth2"
 )
@@ -163,9 +164,9 @@ func (s *settings) oauth(r *http.Request) (*oauth2.Config, error) {
 }
 
 // ClaimsOption asks a provider for claims in the ID token.
-func (o *OIDC) ClaimsOption() []oauth2.AuthCodeOption {
-	claims, err := json.Marshal(map[string]any{"id_token": o.Claims})
-	if err != nil || len(o.Claims) == 0 {
+func ClaimsOption(wanted map[string]jsontext.Value) []oauth2.AuthCodeOption {
+	claims, err := json.Marshal(map[string]any{"id_token": wanted})
+	if err != nil || len(wanted) == 0 {
 		return nil
 	}
 	return []oauth2.AuthCodeOption{oauth2.SetAuthURLParam("claims", string(claims))}
@@ -195,8 +196,7 @@ func (c *Control) beginLogin(w http.ResponseWriter, r *http.Request) (string, er
 		}
 	}
 	s.setCookie(w, r, flowCookie+state, flow, int(flowLifetime.Seconds()))
-	options := append((&OIDC{Claims: s.provider.Claims}).ClaimsOption(), oidc.Nonce(nonce),
-		oauth2.S256ChallengeOption(verifier))
+	options := append(ClaimsOption(s.provider.Claims), oidc.Nonce(nonce), oauth2.S256ChallengeOption(verifier))
 	if s.provider.DomainHint != "" {
 		options = append(options, oauth2.SetAuthURLParam("domain_hint", s.provider.DomainHint))
 	}

@@ -84,7 +84,7 @@ type Request struct {
 	Method string
 	// Path is below /api/v1 unless it begins with a slash. See Path.
 	Path string
-	// Query is a struct of package api, or a map. Its JSON members become parameters.
+	// Query is a request of package api, or url.Values.
 	Query any
 	Body  any
 }
@@ -230,15 +230,17 @@ func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
 	if !strings.HasPrefix(r.Path, "/") {
 		r.Path = "/api/v1/" + r.Path
 	}
-	var body []byte
-	query, err := parameters(r.Query)
-	if err == nil && r.Body != nil {
-		body, err = json.Marshal(r.Body)
+	query, given := r.Query.(url.Values)
+	if !given && r.Query != nil {
+		query = api.Query(r.Query)
 	}
-	if err != nil {
-		return nil, err
+	var body bytes.Buffer
+	if r.Body != nil {
+		if err := json.MarshalWrite(&body, r.Body); err != nil {
+			return nil, err
+		}
 	}
-	request, err := http.NewRequestWithContext(ctx, r.Method, c.URL+r.Path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, r.Method, c.URL+r.Path, &body)
 	if err != nil {
 		return nil, err
 	}
@@ -255,29 +257,4 @@ func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	return request, nil
-}
-
-func parameters(query any) (url.Values, error) {
-	var members map[string]jsontext.Value
-	data, err := json.Marshal(query)
-	if err == nil {
-		err = json.Unmarshal(data, &members)
-	}
-	values := url.Values{}
-	for name, member := range members {
-		var list []jsontext.Value
-		if json.Unmarshal(member, &list) != nil {
-			list = []jsontext.Value{member}
-		}
-		for _, value := range list {
-			var text string
-			if json.Unmarshal(value, &text) != nil {
-				text = string(value)
-			}
-			if text != "" {
-				values.Add(name, text)
-			}
-		}
-	}
-	return values, err
 }

@@ -37,10 +37,8 @@ func (c Claims) Expired() bool {
 }
 
 // provider returns how to log in with the server's OIDC provider, and a context for the requests to it.
-func (c *Client) provider(ctx context.Context) (context.Context, *oauth2.Config, *access.OIDC, error) {
-	var settings struct {
-		OIDC *access.OIDC `json:"oidcConfig"`
-	}
+func (c *Client) provider(ctx context.Context) (context.Context, *oauth2.Config, *api.OIDCConfig, error) {
+	var settings api.Settings
 	if err := c.Do(ctx, Request{Method: http.MethodGet, Path: "settings"}, &settings); err != nil {
 		return nil, nil, nil, err
 	} else if settings.OIDC == nil {
@@ -94,7 +92,7 @@ func (c *Client) SingleSignOn(
 		})}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
-	visit(config.AuthCodeURL(state, append(public.ClaimsOption(), oauth2.S256ChallengeOption(verifier))...))
+	visit(config.AuthCodeURL(state, append(access.ClaimsOption(public.Claims), oauth2.S256ChallengeOption(verifier))...))
 	select {
 	case <-ctx.Done():
 		return User{}, ctx.Err()

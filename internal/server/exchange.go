@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -13,7 +12,6 @@ import (
 	"net/url"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,16 +20,13 @@ import (
 
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/reply"
 	"github.com/plumbcd/plumb/internal/service"
 )
 
 const (
 	// maxBody is above what Kubernetes stores in one object, and maxPublicBody above any login.
 	maxBody, maxPublicBody = 4 << 20, 16 << 10
-	// transferLimit is how long a client may take to send a body, or to take an answer or one event of a stream.
-	transferLimit = time.Minute
-	// gzipFrom is the size from which an answer is worth compressing.
-	gzipFrom = 8 << 10
 )
 
 // An exchange is one request and its answer.
@@ -170,22 +165,8 @@ func (x *exchange) text(status int, line string) error {
 	return nil
 }
 
-// write sends a whole answer. A failure means that the client has gone, so nobody is left to tell.
 func (x *exchange) write(status int, contentType string, data []byte) {
-	control, header := http.NewResponseController(x.w), x.w.Header()
-	_ = control.SetWriteDeadline(time.Now().Add(transferLimit))
-	header.Set("Content-Type", contentType)
-	if len(data) >= gzipFrom && strings.Contains(x.r.Header.Get("Accept-Encoding"), "gzip") {
-		var packed bytes.Buffer
-		packer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
-		_, _ = packer.Write(data)
-		_ = packer.Close()
-		header.Set("Content-Encoding", "gzip")
-		data = packed.Bytes()
-	}
-	header.Set("Content-Length", strconv.Itoa(len(data)))
-	x.w.WriteHeader(status)
-	_, _ = x.w.Write(data)
+	reply.Send(x.w, x.r, status, contentType, data)
 }
 
 // explain returns an error as the client gets it, and logs it unless the request itself was at fault.

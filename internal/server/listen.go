@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/plumbcd/plumb/internal/reply"
 	"github.com/plumbcd/plumb/internal/service"
 )
 
@@ -51,7 +52,7 @@ func secured(handler http.Handler, plain func() bool) http.Handler {
 
 // Serve serves a handler on a listener as it is, until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	return serveWithin(ctx, listener, handler, transferLimit)
+	return serveWithin(ctx, listener, handler, reply.TransferLimit)
 }
 
 // serveWithin gives each request a time in which to arrive whole, whether or not its handler reads the body.

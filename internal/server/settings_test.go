@@ -155,6 +155,10 @@ func TestRequestsAreGuarded(t *testing.T) {
 		}
 	}
 
+	r.configure(argo.ParamsConfigMap, files{"server.disable.auth": "true"})
+	r.until("GET session/userinfo", "{}")
+	r.expect(http.StatusOK, "", "GET settings", "", `"controllerNamespace":"`+r.control)
+
 	r.configure(argo.ParamsConfigMap, files{"server.rootpath": "/cd/"})
 	r.until("GET /cd/api/v1/applications", "saved")
 	r.expect(http.StatusNotFound, r.admin, "GET applications", "")

@@ -95,7 +95,8 @@ kind: Secret
 metadata:
   name: %s
   labels: {argocd.argoproj.io/secret-type: cluster, region: eu}
-  annotations: {managed-by: terraform, copy: '{"config": "canary"}', owner: web}
+  annotations: {managed-by: terraform, copy: '{"config": "canary"}', owner: web,
+    kubectl.kubernetes.io/last-applied-configuration: '{}'}
 stringData:
   server: %s
   name: %[1]s
@@ -108,7 +109,7 @@ stringData:
 	r.until("GET clusters", "another", "remote")
 	const path = "clusters/remote?id.type=name"
 	unknown := []string{
-		`"note":"canary-kept"`, `"later":"canary-1"`, `"pin":2`, `"managed-by":"terraform"`, `"copy":`, token,
+		`"note":"canary-kept"`, `"later":"canary-1"`, `"pin":2`, `"managed-by":"terraform"`, `"copy":`, "last-applied", token,
 	}
 	described := append(unknown, `"region":"eu"`, `"owner":"web"`)
 
@@ -180,7 +181,8 @@ func TestAChangeThatFailsHalfwayIsLogged(t *testing.T) {
 definitions:
   - name: split
     action.lua: |
-      local half = {apiVersion = "v1", kind = "ConfigMap", metadata = {name = "half", namespace = obj.metadata.namespace}}
+      local half = {apiVersion = "v1", kind = "ConfigMap",
+        metadata = {name = "half", namespace = obj.metadata.namespace}}
       obj.data["no key"] = "canary"
       return {{operation = "create", resource = half}, {operation = "patch", resource = obj}}`})
 	r.deployShop()

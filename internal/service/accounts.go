@@ -30,20 +30,15 @@ func (c *Caller) Version(context.Context, api.Empty) (api.Version, error) {
 	return v, nil
 }
 
-// Settings returns what a login needs, and to a user who has logged in also how objects are tracked.
+// Settings returns what a login needs, and to a user who has been let in also how objects are tracked.
 func (c *Caller) Settings(context.Context, api.Empty) (*api.Settings, error) {
 	in := c.store.Installation()
 	s := &api.Settings{
 		URL: in.Setting("url"), UserLoginsDisabled: !c.Access.PasswordLogins(), StatusBadgeEnabled: c.badgesEnabled(),
+		OIDC: c.Access.OIDC(),
 	}
 	_ = yaml.Unmarshal([]byte(in.Setting("additionalUrls")), &s.AdditionalURLs) // package access reports a fault in it
-	if oidc := c.Access.OIDC(); oidc != nil {
-		s.OIDC = &api.OIDCConfig{
-			Name: oidc.Name, Issuer: oidc.Issuer, ClientID: oidc.ClientID, CLIClientID: oidc.CLIClientID,
-			Scopes: oidc.Scopes, Claims: oidc.Claims, PKCE: oidc.PKCE,
-		}
-	}
-	if !c.User.LoggedIn() && in.Setting("users.anonymous.enabled") != "true" {
+	if c.User.Kind == access.Anonymous && in.Setting("users.anonymous.enabled") != "true" {
 		return s, nil
 	}
 	s.AppLabelKey = cmp.Or(in.Setting("application.instanceLabelKey"), argo.DefaultInstanceLabel)

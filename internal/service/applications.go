@@ -43,6 +43,10 @@ func (s *Service) serves(param, namespace string) bool {
 // validName reports whether an object can have the name.
 func validName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
 
+func badName(name string) error {
+	return invalid("the name %q is not valid: use lower case letters, digits, '-' and '.'", name)
+}
+
 // currentApp returns an Application or nil. It asks the cluster, since another replica may just have written it.
 func (s *Service) currentApp(ctx context.Context, namespace, name string) *argo.Application {
 	if !validName(name) || !s.serves("application.namespaces", namespace) {

@@ -67,7 +67,7 @@ func publicConfig(config api.ClusterConfig) api.ClusterConfig {
 func splitAnnotations(all map[string]string) (visible, hidden map[string]string) {
 	visible, hidden = map[string]string{}, map[string]string{}
 	for name, value := range all {
-		if name == managedBy || strings.Contains(value, `"config"`) {
+		if name == managedBy || name == lastApplied || strings.Contains(value, `"config"`) {
 			hidden[name] = value
 		} else {
 			visible[name] = value

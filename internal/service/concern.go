@@ -35,7 +35,7 @@ func concernOf(app *argo.Application) concern {
 		return syncFailed
 	case state == health.Degraded:
 		return degraded
-	case runningSync(app) || !app.Meta.DeletionTimestamp.IsZero() || status.Sync.Status == "":
+	case Syncing(app) || !app.Meta.DeletionTimestamp.IsZero() || status.Sync.Status == "":
 		return changing
 	case status.Sync.Status == argo.SyncUnknown || state == health.Unknown:
 		return unknownState
@@ -48,14 +48,15 @@ func concernOf(app *argo.Application) concern {
 	}
 }
 
-func runningSync(app *argo.Application) bool {
+// Syncing reports whether a sync runs, or is about to.
+func Syncing(app *argo.Application) bool {
 	return app.Operation != nil || app.Status.OperationState != nil && !app.Status.OperationState.Phase.Done()
 }
 
 // failedSync returns the state of the last sync, if that was real and failed, and still matters.
 func failedSync(app *argo.Application) *argo.OperationState {
 	state := app.Status.OperationState
-	if state == nil || runningSync(app) || state.Phase == argo.Succeeded ||
+	if state == nil || Syncing(app) || state.Phase == argo.Succeeded ||
 		state.Operation.Sync != nil && state.Operation.Sync.DryRun {
 		return nil
 	}
@@ -91,7 +92,7 @@ func Headline(app *argo.Application) string {
 		switch {
 		case !app.Meta.DeletionTimestamp.IsZero():
 			return "It is being deleted"
-		case runningSync(app):
+		case Syncing(app):
 			return "A sync is running"
 		case status.Sync.Status == "":
 			return "It has not been compared yet"

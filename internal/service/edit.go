@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -18,7 +17,6 @@ import (
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/project"
-	"github.com/plumbcd/plumb/kube"
 )
 
 // maxPatchGrowth bounds what a JSON patch may add by copying.
@@ -240,7 +238,7 @@ func (s *Service) rules(app *argo.Application) (*project.Rules, error) {
 // validate checks an Application against its project, and if asked renders it.
 func (s *Service) validate(ctx context.Context, app *argo.Application, render bool) error {
 	if !validName(app.Meta.Name) {
-		return invalid("the name %q is not valid: use lower case letters, digits, '-' and '.'", app.Meta.Name)
+		return badName(app.Meta.Name)
 	}
 	rules, err := s.rules(app)
 	if err != nil {
@@ -263,65 +261,4 @@ func (s *Service) validate(ctx context.Context, app *argo.Application, render bo
 		err = (&look{Scope: scope}).render(ctx, appstate.Wanted(app), time.Now(), false)
 	}
 	return coded(api.InvalidArgument, "application spec for "+app.Meta.Name+" is invalid: ", err)
-}
-
-func isCascade(finalizer string) bool { return strings.HasPrefix(finalizer, argo.ResourcesFinalizer) }
-
-// DeleteApp deletes an Application. Its finalizer tells the controller what becomes of its objects.
-func (c *Caller) DeleteApp(ctx context.Context, q api.DeleteApp) (api.Empty, error) {
-	app, err := c.app(ctx, q.AppRef, "delete")
-	if err != nil {
-		return api.Empty{}, err
-	}
-	cascade, finalizer := unlessFalse(q.Cascade), argo.ResourcesFinalizer
-	switch policy := strings.ToLower(q.PropagationPolicy); {
-	case policy == "":
-	case !cascade:
-		return api.Empty{}, invalid("cannot set propagation policy when cascading is disabled")
-	case policy == "foreground" || policy == "background":
-		finalizer += "/" + policy
-	default:
-		return api.Empty{}, invalid("invalid propagation policy: %s", q.PropagationPolicy)
-	}
-	_, err = c.changeApp(ctx, app, func(app *argo.Application) error {
-		stays := !app.Meta.DeletionTimestamp.IsZero() || // no finalizer can be added now
-			q.PropagationPolicy == "" && slices.ContainsFunc(app.Meta.Finalizers, isCascade)
-		if !cascade || !stays {
-			app.Meta.Finalizers = slices.DeleteFunc(app.Meta.Finalizers, isCascade)
-		}
-		if cascade && !stays {
-			app.Meta.Finalizers = append(app.Meta.Finalizers, finalizer)
-		}
-		return nil
-	})
-	if err == nil {
-		err = c.store.Client.Delete(ctx, argo.Applications, app.Meta.Namespace, app.Meta.Name,
-			kube.DeleteOptions{UID: app.Meta.UID})
-		if apierrors.IsNotFound(err) {
-			err = nil // it has gone with its last finalizer
-		}
-	}
-	if c.auditApp(ctx, err, app, resourceDeleted, "deleted application") != nil {
-		return api.Empty{}, err
-	}
-	c.settle(ctx, func() bool {
-		held := c.store.Apps.Get(app.Meta.Namespace, app.Meta.Name)
-		return held == nil || held.Meta.UID != app.Meta.UID || !held.Meta.DeletionTimestamp.IsZero()
-	})
-	return api.Empty{}, nil
-}
-
-// changeApp is store.UpdateApp with a change that may refuse. It writes only while the Application is in the project
-// for which the caller was checked.
-func (s *Service) changeApp(
-	ctx context.Context, app *argo.Application, change func(*argo.Application) error,
-) (*argo.Application, error) {
-	var refusal error
-	written, err := s.store.UpdateApp(ctx, app, func(current *argo.Application) bool {
-		if refusal = errDenied; current.Spec.ProjectName() == app.Spec.ProjectName() {
-			refusal = change(current)
-		}
-		return refusal == nil
-	})
-	return written, cmp.Or(err, refusal)
 }

@@ -127,12 +127,10 @@ func (l *look) pods(ctx context.Context, q api.LogQuery) (pods []api.Node, err e
 	if q.PodName != "" {
 		q.Group, q.Kind, q.ResourceName = "", kube.Pods.Kind, q.PodName
 	}
-	nodes, children := l.nodes(ctx), map[string][]api.Node{}
+	nodes := l.nodes(ctx)
+	children := childrenOf(nodes)
 	var queue []api.Node
 	for _, node := range nodes {
-		for _, parent := range node.ParentRefs {
-			children[parent.UID] = append(children[parent.UID], node)
-		}
 		if node.UID != "" && equalIfSet(q.Group, node.Group) && equalIfSet(q.Kind, node.Kind) &&
 			equalIfSet(q.Namespace, node.Namespace) && equalIfSet(q.ResourceName, node.Name) {
 			queue = append(queue, node)

@@ -78,8 +78,7 @@ func (l *look) renderAt(ctx context.Context, at api.Revisions, hard bool) error 
 	}
 	status, spec := &l.App.Status.Sync, appstate.Wanted(l.App)
 	if at.Revision == "" && len(at.Revisions) == 0 && !hard && status.Status != argo.SyncUnknown &&
-		status.ComparedTo != nil &&
-		argo.Equal(spec, argo.Deployed{Source: status.ComparedTo.Source, Sources: status.ComparedTo.Sources}) {
+		status.ComparedTo != nil && argo.Equal(spec, status.ComparedTo.Wanted()) {
 		want.Revision, want.Revisions = status.Revision, status.Revisions
 		return l.render(ctx, want, time.Time{}, false)
 	}

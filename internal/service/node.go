@@ -101,3 +101,14 @@ func podInfo(pod manifest.Object) []argo.NameValue {
 	}
 	return info
 }
+
+// childrenOf files nodes under the UIDs of their parents.
+func childrenOf(nodes []api.Node) map[string][]api.Node {
+	children := map[string][]api.Node{}
+	for _, node := range nodes {
+		for _, parent := range node.ParentRefs {
+			children[parent.UID] = append(children[parent.UID], node)
+		}
+	}
+	return children
+}

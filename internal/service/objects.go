@@ -72,8 +72,8 @@ func keepingUnknown[T any](stored []byte, next *T) ([]byte, error) {
 	return manifest.Object(forms[2]).JSON()
 }
 
-// restore adds to next what stored has and known lacks. An item of a list gets it only if it is unchanged, since nothing
-// says which of the stored ones a changed item stands for.
+// restore adds to next what stored has and known lacks. An item of a list gets it only if it is unchanged, since
+// nothing says which of the stored ones a changed item stands for.
 func restore(stored, known, next any) {
 	switch next := next.(type) {
 	case map[string]any:

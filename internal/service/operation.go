@@ -2,16 +2,11 @@ package service
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/plumbcd/plumb/internal/api"
-	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/rollout"
 )
-
-// UndoesRollback reports whether an Application must be paused before it can be rolled back.
-func UndoesRollback(app *argo.Application) bool { return automating(app) && !holdsRollback(app) }
 
 // OperationPlan returns the objects and hooks of the running or last sync, each with its phase and wave. The status
 // lacks the waves, and all that the sync has not reached. A sync of local manifests has no plan.
@@ -30,12 +25,11 @@ func (c *Caller) OperationPlan(ctx context.Context, ref api.AppRef) (*api.Previe
 	}
 	sync := state.Operation.Sync
 	for _, item := range l.desired.Items {
-		selects := func(r argo.ResourceRef) bool { return r.Selects(item.Key) }
-		if !item.Hook && (len(sync.Resources) == 0 || slices.ContainsFunc(sync.Resources, selects)) {
+		if !item.Hook && selects(sync.Resources, item.Key) {
 			plan.Steps = append(plan.Steps, stepOf(item, api.Update, rollout.Sync))
 		}
 	}
-	if len(sync.Resources) == 0 && (sync.SyncStrategy == nil || sync.SyncStrategy.Apply == nil) {
+	if runsHooks(sync.Resources, sync.SyncStrategy) {
 		l.addHooks(plan, rollout.PreSync, rollout.Sync, rollout.PostSync)
 	}
 	return inOrder(plan), nil

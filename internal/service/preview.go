@@ -52,16 +52,12 @@ func (l *look) previewSync(ctx context.Context, want argo.Deployed, q api.SyncAp
 	if err := l.render(ctx, want, time.Now(), false); err != nil {
 		return &api.Preview{Faults: l.faults(ctx, argo.ComparisonError, err)}, ctx.Err()
 	}
-	selected := func(key manifest.Key) bool {
-		return len(q.Resources) == 0 ||
-			slices.ContainsFunc(q.Resources, func(r argo.ResourceRef) bool { return r.Selects(key) })
-	}
 	_, blocked := l.Rules.Window(l.App, l.To, time.Now(), true, time.Time{})
 	preview, faults := &api.Preview{Revisions: l.desired.AllRevisions()}, []error{blocked}
 	options, objects := rollout.Options(syncOptions(l.App, q)), l.Compare(ctx, l.desired).Objects
 	for i := range objects {
 		o := &objects[i]
-		if o.Item == nil || !selected(o.Key) {
+		if o.Item == nil || !selects(q.Resources, o.Key) {
 			continue
 		} else if o.Status == argo.Synced {
 			preview.Unchanged++
@@ -73,7 +69,7 @@ func (l *look) previewSync(ctx context.Context, want argo.Deployed, q api.SyncAp
 			preview.Steps = append(preview.Steps, step)
 		}
 	}
-	for _, stale := range l.Present(objects, func(o *appstate.Object) bool { return o.Stale && selected(o.Key) }) {
+	for _, stale := range l.Present(objects, func(o *appstate.Object) bool { return o.Stale && selects(q.Resources, o.Key) }) {
 		step := removalOf(stale, api.Prune, "Prune", options)
 		if step.Phase = string(rollout.Sync); !q.Prune {
 			step.Action, step.Note, step.Confirm = api.Keep, "it has left the source, and the sync does not prune", false
@@ -90,11 +86,21 @@ func (l *look) previewSync(ctx context.Context, want argo.Deployed, q api.SyncAp
 			preview.Steps = append(preview.Steps, step)
 		}
 	}
-	if len(q.Resources) == 0 && (q.Strategy == nil || q.Strategy.Apply == nil) {
+	if runsHooks(q.Resources, q.Strategy) {
 		faults = append(faults, l.addHooks(preview, rollout.PreSync, rollout.Sync, rollout.PostSync)...)
 	}
 	preview.Faults = l.faults(ctx, argo.SyncError, faults...)
 	return inOrder(preview), ctx.Err()
+}
+
+// selects reports whether a sync of some resources, or without any of all, includes an object.
+func selects(resources []argo.ResourceRef, key manifest.Key) bool {
+	return len(resources) == 0 ||
+		slices.ContainsFunc(resources, func(r argo.ResourceRef) bool { return r.Selects(key) })
+}
+
+func runsHooks(resources []argo.ResourceRef, strategy *argo.SyncStrategy) bool {
+	return len(resources) == 0 && (strategy == nil || strategy.Apply == nil)
 }
 
 // PreviewDeletion returns what DeleteApp would remove and keep. It writes nothing.

@@ -3,21 +3,16 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/destination"
-	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/internal/project"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
@@ -52,7 +47,7 @@ func (c *Caller) project(ctx context.Context, name, action string) (*argo.Projec
 	if err := c.Check(access.Projects, action, name); err != nil {
 		return nil, err
 	} else if !validName(name) {
-		return nil, invalid("the name %q is not valid: use lower case letters, digits, '-' and '.'", name)
+		return nil, badName(name)
 	}
 	data, err := c.store.Client.Call(ctx, argo.Projects, c.store.Namespace, name, kube.Request{})
 	if err != nil {
@@ -77,18 +72,7 @@ func (c *Caller) DetailedProject(ctx context.Context, q api.Named) (*api.Detaile
 		return nil, err
 	}
 	detailed := &api.DetailedProject{Project: p}
-	_, err = project.Resolve(q.Name, func(name string) *argo.Project {
-		if name == q.Name {
-			return p
-		}
-		global := c.store.Project(name)
-		if global != nil {
-			inherited := shownProject(global)
-			inherited.Spec.Roles, inherited.Status = nil, argo.ProjectStatus{} // these are not inherited
-			detailed.GlobalProjects = append(detailed.GlobalProjects, inherited)
-		}
-		return global
-	}, c.store.Installation())
+	detailed.GlobalProjects, err = c.inherited(p)
 	own := slices.DeleteFunc(c.clusters(api.ClusterQuery{}, access.Get), func(to *destination.Cluster) bool {
 		return to.Project != q.Name
 	})
@@ -99,11 +83,28 @@ func (c *Caller) DetailedProject(ctx context.Context, q api.Named) (*api.Detaile
 
 // GlobalProjects returns the projects from which one inherits.
 func (c *Caller) GlobalProjects(ctx context.Context, q api.Named) (*api.List[*argo.Project], error) {
-	detailed, err := c.DetailedProject(ctx, q)
+	p, err := c.project(ctx, q.Name, access.Get)
 	if err != nil {
 		return nil, err
 	}
-	return &api.List[*argo.Project]{Items: detailed.GlobalProjects}, nil
+	globals, err := c.inherited(p)
+	return &api.List[*argo.Project]{Items: globals}, err
+}
+
+func (s *Service) inherited(p *argo.Project) (globals []*argo.Project, err error) {
+	_, err = project.Resolve(p.Meta.Name, func(name string) *argo.Project {
+		if name == p.Meta.Name {
+			return p
+		}
+		global := s.store.Project(name)
+		if global != nil {
+			part := shownProject(global)
+			part.Spec.Roles, part.Status = nil, argo.ProjectStatus{} // these are not inherited
+			globals = append(globals, part)
+		}
+		return global
+	}, s.store.Installation())
+	return globals, err
 }
 
 // ProjectEvents returns the Events of a project.
@@ -183,62 +184,6 @@ func (c *Caller) UpdateProject(ctx context.Context, q api.SaveProject) (*argo.Pr
 	return c.saveProject(ctx, &next, resourceUpdated, "updated project")
 }
 
-// mayWiden checks that the caller may update each cluster and repository to which a project gains access.
-func (c *Caller) mayWiden(old, next *argo.ProjectSpec) error {
-	kinds := func(s *argo.ProjectSpec) argo.ProjectSpec {
-		return argo.ProjectSpec{
-			ClusterResourceWhitelist: s.ClusterResourceWhitelist, ClusterResourceBlacklist: s.ClusterResourceBlacklist,
-			NamespaceResourceWhitelist: s.NamespaceResourceWhitelist,
-			NamespaceResourceBlacklist: s.NamespaceResourceBlacklist,
-		}
-	}
-	var faults []error
-	for _, to := range next.Destinations {
-		known := slices.ContainsFunc(old.Destinations, func(d argo.Destination) bool {
-			return d.Server == to.Server && d.Name == to.Name
-		})
-		if !known || !argo.Equal(kinds(old), kinds(next)) {
-			faults = append(faults, c.Check(access.Clusters, access.Update, cmp.Or(to.Server, to.Name)))
-		}
-	}
-	for _, repository := range next.SourceRepos {
-		if !slices.Contains(old.SourceRepos, repository) {
-			faults = append(faults, c.Check(access.Repositories, access.Update, repository))
-		}
-	}
-	return cmp.Or(faults...)
-}
-
-// keepsAppsValid refuses a project that would no longer permit the source or destination of one of its Applications.
-func (s *Service) keepsAppsValid(next *argo.Project) error {
-	name, settings := next.Meta.Name, s.loader.Settings()
-	before, errBefore := project.Resolve(name, s.store.Project, settings.Installation)
-	after, errAfter := project.Resolve(name, func(other string) *argo.Project {
-		if other == name {
-			return next
-		}
-		return s.store.Project(other)
-	}, settings.Installation)
-	permits := func(rules *project.Rules, app *argo.Application) bool {
-		to, err := settings.Clusters.Find(app.Spec.Destination, name)
-		return err == nil && rules.PermitsDestination(to, app.Spec.Destination.Namespace) == nil &&
-			!slices.ContainsFunc(app.Spec.AllSources(),
-				func(one argo.Source) bool { return rules.PermitsSource(one.RepoURL) != nil })
-	}
-	lost := 0
-	for _, app := range s.store.Apps.All() {
-		if errBefore == nil && errAfter == nil && app.Spec.ProjectName() == name && permits(before, app) &&
-			!permits(after, app) {
-			lost++
-		}
-	}
-	if lost > 0 {
-		return invalid("as a result of project update the source or destination of %s would become invalid",
-			phrase.Count(lost, "application"))
-	}
-	return nil
-}
-
 func (c *Caller) saveProject(ctx context.Context, p *argo.Project, reason, what string) (*argo.Project, error) {
 	if err := coded(api.InvalidArgument, "", checkProject(p)); err != nil {
 		return nil, err
@@ -253,51 +198,6 @@ func (c *Caller) saveProject(ctx context.Context, p *argo.Project, reason, what 
 			kube.Newer(held.Meta.ResourceVersion, saved.Meta.ResourceVersion))
 	})
 	return shownProject(saved), nil
-}
-
-// checkProject returns all that is wrong with a project's spec.
-func checkProject(p *argo.Project) error {
-	var faults []error
-	for _, to := range p.Spec.Destinations {
-		if to.Server == "!*" || to.Name == "!*" || to.Namespace == "!*" {
-			faults = append(faults, errors.New("a destination has the pattern '!*', which denies everything"))
-		}
-	}
-	if slices.Contains(p.Spec.SourceRepos, "!*") {
-		faults = append(faults, errors.New("sourceRepos has the pattern '!*', which denies everything"))
-	}
-	for _, window := range p.Spec.SyncWindows {
-		_, err := project.ParseWindow(window)
-		if faults = append(faults, err); len(window.Applications)+len(window.Namespaces)+len(window.Clusters) == 0 {
-			faults = append(faults, errors.New("a sync window needs applications, namespaces or clusters"))
-		}
-	}
-	names := map[string]bool{}
-	for _, role := range p.Spec.Roles {
-		if role.Name == "" || len(validation.IsValidLabelValue(role.Name)) > 0 || names[role.Name] {
-			faults = append(faults,
-				fmt.Errorf("the role %q needs a name of its own, of letters, digits, '-' and '_'", role.Name))
-		}
-		names[role.Name] = true
-		for _, policy := range role.Policies {
-			faults = append(faults, checkPolicy(p.Meta.Name, role.Name, policy))
-		}
-	}
-	return errors.Join(faults...)
-}
-
-func checkPolicy(project, role, policy string) error {
-	resources := []string{
-		access.Applications, access.ApplicationSets, access.Logs, access.Exec, access.Clusters, access.Repositories,
-	}
-	subject, parts := "proj:"+project+":"+role, strings.Split(strings.ReplaceAll(policy, " ", ""), ",")
-	if len(parts) == 6 && parts[0] == "p" && parts[1] == subject && slices.Contains(resources, parts[2]) &&
-		(parts[3] == "*" || slices.Contains(access.Actions, strings.Split(parts[3], "/")[0])) &&
-		strings.HasPrefix(parts[4], project+"/") && (parts[5] == "allow" || parts[5] == "deny") {
-		return nil
-	}
-	return fmt.Errorf("invalid policy rule '%s': it must be like 'p, %s, applications, sync, %s/*, allow', about %s",
-		policy, subject, project, strings.Join(resources, ", "))
 }
 
 // DeleteProject deletes a project that no Application uses.

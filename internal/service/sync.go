@@ -51,6 +51,9 @@ func holdsRollback(app *argo.Application) bool {
 	return app.Meta.Annotations[argo.HoldRollbackAnnotation] == "true"
 }
 
+// UndoesRollback reports whether an Application must be paused before it can be rolled back.
+func UndoesRollback(app *argo.Application) bool { return automating(app) && !holdsRollback(app) }
+
 // Sync starts a sync, and returns at once.
 func (c *Caller) Sync(ctx context.Context, q api.SyncApp) (*argo.Application, error) {
 	app, err := c.app(ctx, q.AppRef, "sync")
@@ -181,7 +184,7 @@ func (c *Caller) Rollback(ctx context.Context, q api.Rollback) (*argo.Applicatio
 	if err != nil {
 		return nil, err
 	}
-	if automating(app) && !holdsRollback(app) {
+	if UndoesRollback(app) {
 		return nil, refused("rollback cannot be initiated when auto-sync is enabled; pause it first")
 	}
 	to, err := deployment(app, q.ID)
@@ -206,80 +209,6 @@ func deployment(app *argo.Application, id int64) (argo.Deployed, error) {
 	}
 	entry := &app.Status.History[at]
 	return argo.NewDeployed(entry.AllSources(), entry.AllRevisions(), len(entry.Sources) > 0), nil
-}
-
-// Terminate ends the running operation, or withdraws one that has not begun.
-func (c *Caller) Terminate(ctx context.Context, ref api.AppRef) (api.Empty, error) {
-	_, err := c.steer(ctx, ref, "sync", "terminated running operation", func(app *argo.Application) error {
-		switch state := app.Status.OperationState; {
-		case state != nil && !state.Phase.Done():
-			app.Status.OperationState = new(*state)
-			app.Status.OperationState.Phase = argo.Terminating
-		case app.Operation != nil:
-			app.Status.OperationState = &argo.OperationState{
-				Operation: *app.Operation, Phase: argo.Terminating, StartedAt: argo.Now(),
-			}
-		default:
-			return invalid("Unable to terminate operation. No operation is in progress")
-		}
-		return nil
-	})
-	return api.Empty{}, err
-}
-
-// Pause makes automated sync rest.
-func (c *Caller) Pause(ctx context.Context, q api.Pause) (*argo.Application, error) {
-	reason := "by " + c.Name()
-	if q.Reason != "" {
-		reason = q.Reason + " (" + reason + ")"
-	}
-	return c.steer(ctx, q.AppRef, "update", "paused automated sync", func(app *argo.Application) error {
-		annotate(app, argo.PausedAnnotation, reason)
-		switch delete(app.Meta.Annotations, argo.PausedUntilAnnotation); {
-		case q.Until.IsZero():
-		case q.Until.Before(time.Now()):
-			return invalid("the pause would end in the past")
-		default:
-			annotate(app, argo.PausedUntilAnnotation, q.Until.UTC().Format(time.RFC3339))
-		}
-		return nil
-	})
-}
-
-// Resume ends a pause.
-func (c *Caller) Resume(ctx context.Context, ref api.AppRef) (*argo.Application, error) {
-	return c.steer(ctx, ref, "update", "resumed automated sync", func(app *argo.Application) error {
-		app.Meta.Annotations = without(app.Meta.Annotations, argo.PausedAnnotation, argo.PausedUntilAnnotation)
-		return nil
-	})
-}
-
-// ConfirmDeletion lets the prunes and deletions go ahead that wait for a confirmation.
-func (c *Caller) ConfirmDeletion(ctx context.Context, ref api.AppRef) (*argo.Application, error) {
-	return c.steer(ctx, ref, "update", "confirmed deletion", func(app *argo.Application) error {
-		annotate(app, rollout.ConfirmAnnotation, argo.Now().Format(time.RFC3339))
-		return nil
-	})
-}
-
-func (c *Caller) steer(
-	ctx context.Context, ref api.AppRef, action, what string, change func(*argo.Application) error,
-) (*argo.Application, error) {
-	app, err := c.app(ctx, ref, action)
-	if err != nil {
-		return nil, err
-	}
-	return c.changeAudited(ctx, app, resourceUpdated, what, change)
-}
-
-func (c *Caller) changeAudited(
-	ctx context.Context, app *argo.Application, reason, what string, change func(*argo.Application) error,
-) (*argo.Application, error) {
-	written, err := c.changeApp(ctx, app, change)
-	if c.auditApp(ctx, err, app, reason, what) != nil {
-		return nil, err
-	}
-	return shown(written), nil
 }
 
 // SyncWindows returns the windows that select an Application, and whether they let it be synced by hand now.

@@ -178,7 +178,7 @@ func syncAdvice(app *argo.Application, writes, prunes bool) string {
 	}
 	held := slices.IndexFunc(app.Status.Conditions, func(c argo.Condition) bool { return c.Type == argo.SyncHeldWarning })
 	switch _, paused := app.Pause(time.Now()); {
-	case runningSync(app) || failedSync(app) != nil:
+	case Syncing(app) || failedSync(app) != nil:
 		return ""
 	case auto == nil:
 		return sync + ": automated sync is off."
@@ -197,20 +197,16 @@ func syncAdvice(app *argo.Application, writes, prunes bool) string {
 
 // healthReasons names the objects that are not well, each with what its descendants say.
 func (l *look) healthReasons(ctx context.Context) (reasons []api.Reason) {
-	nodes, children := l.tree(ctx).Nodes, map[string][]api.Node{}
+	nodes := l.tree(ctx).Nodes
+	children := childrenOf(nodes)
 	ailing := func(node api.Node) bool {
 		return node.UID != "" && node.Health != nil && node.Health.Status != string(health.Healthy)
-	}
-	for _, node := range nodes {
-		for _, parent := range node.ParentRefs {
-			children[parent.UID] = append(children[parent.UID], node)
-		}
 	}
 	for _, node := range nodes {
 		hook := slices.ContainsFunc(l.App.Status.Resources, func(r argo.ResourceStatus) bool {
 			return r.Hook && r.Key() == node.Key()
 		})
-		if len(node.ParentRefs) > 0 || !ailing(node) || hook && failedSync(l.App) == nil && !runningSync(l.App) {
+		if len(node.ParentRefs) > 0 || !ailing(node) || hook && failedSync(l.App) == nil && !Syncing(l.App) {
 			continue
 		}
 		reason := api.Reason{Severity: minor, Text: sentence(node), Object: &node.ObjectRef}

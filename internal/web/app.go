@@ -54,10 +54,7 @@ func withApp(h func(*subject) (*page, error)) handler {
 func (s *subject) May(action string) bool { return s.Caller.CanApp(action, s.App) }
 
 // Running reports whether a sync runs, or is about to.
-func (s *subject) Running() bool {
-	state := s.App.Status.OperationState
-	return s.App.Operation != nil || state != nil && !state.Phase.Done()
-}
+func (s *subject) Running() bool { return service.Syncing(s.App) }
 
 // Deleting reports whether the Application is being deleted.
 func (s *subject) Deleting() bool { return !s.App.Meta.DeletionTimestamp.IsZero() }

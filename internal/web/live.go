@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"strconv"
 	"sync"
 	"time"
@@ -12,12 +11,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/plumbcd/plumb/internal/api"
+	"github.com/plumbcd/plumb/internal/reply"
 	"github.com/plumbcd/plumb/internal/service"
 )
 
 const (
-	// keepAlive is the longest silence of a stream, below what proxies commonly tolerate.
-	keepAlive = 15 * time.Second
 	// changePace is the least time between two reports of a change.
 	changePace = 200 * time.Millisecond
 	// defaultTail is how many past lines of each Pod a log begins with.
@@ -26,39 +24,21 @@ const (
 
 // stream sends what produce emits as server-sent events of JSON. The last event is "end", with any error's message.
 func (x *request) stream(produce func(ctx context.Context, emit func(any)) error) (*page, error) {
-	x.w.Header().Set("Content-Type", "text/event-stream")
-	x.w.Header().Set("X-Accel-Buffering", "no")
+	out := reply.NewStream(x.w, true)
+	defer out.Close()
 	ctx, cancel := context.WithCancel(x.ctx)
 	defer cancel()
-	events := make(chan string, 64)
-	emit := func(name string, value any) {
-		data, _ := json.Marshal(value, jsontext.AllowInvalidUTF8(true)) // it is plain data
-		select {
-		case events <- fmt.Sprintf("event: %s\ndata: %s\n\n", name, data):
-		case <-ctx.Done():
-		}
-	}
-	go func() {
-		defer close(events)
-		err := guarded(func() error { return produce(ctx, func(value any) { emit("message", value) }) })
-		emit("end", explain(err))
-	}()
-	pulse := time.NewTicker(keepAlive)
-	defer pulse.Stop()
-	for text, open := "retry: 2000\n\n", true; open; {
-		_, err := fmt.Fprint(x.w, text)
-		if err == nil && len(events) == 0 {
-			err = http.NewResponseController(x.w).Flush()
-		}
-		if err != nil {
+	write := func(text string) {
+		if out.Write(text) != nil {
 			cancel()
 		}
-		select {
-		case text, open = <-events:
-		case <-pulse.C:
-			text = ":\n\n"
-		}
 	}
+	emit := func(name string, value any) {
+		data, _ := json.Marshal(value, jsontext.AllowInvalidUTF8(true)) // it is plain data
+		write(fmt.Sprintf("event: %s\ndata: %s\n\n", name, data))
+	}
+	write("retry: 2000\n\n")
+	emit("end", explain(produce(ctx, func(value any) { emit("message", value) })))
 	return nil, nil
 }
 

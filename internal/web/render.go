@@ -3,7 +3,6 @@ package web
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"embed"
 	"html/template"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/plumbcd/plumb/internal/api"
+	"github.com/plumbcd/plumb/internal/reply"
 )
 
 //go:embed templates assets
@@ -72,7 +72,7 @@ func (x *request) render(p *page) {
 		http.Error(x.w, "this page cannot be shown; the server's log says why", http.StatusInternalServerError)
 		return
 	}
-	send(x.w, x.r, cmp.Or(p.status, http.StatusOK), "text/html; charset=utf-8", html.Bytes())
+	reply.Send(x.w, x.r, cmp.Or(p.status, http.StatusOK), "text/html; charset=utf-8", html.Bytes())
 }
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {
@@ -85,25 +85,5 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Query().Get("v") == assetVersion() {
 		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
 	}
-	send(w, r, http.StatusOK, cmp.Or(mime.TypeByExtension(path.Ext(r.URL.Path)), "text/plain"), data)
-}
-
-var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
-
-// send writes an answer. If the browser has left, there is nobody to tell.
-func send(w http.ResponseWriter, r *http.Request, status int, contentType string, body []byte) {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Vary", "Accept-Encoding")
-	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
-		w.WriteHeader(status)
-		_, _ = w.Write(body)
-		return
-	}
-	w.Header().Set("Content-Encoding", "gzip")
-	w.WriteHeader(status)
-	compressor := compressors.Get().(*gzip.Writer)
-	defer compressors.Put(compressor)
-	compressor.Reset(w)
-	_, _ = compressor.Write(body)
-	_ = compressor.Close()
+	reply.Send(w, r, http.StatusOK, cmp.Or(mime.TypeByExtension(path.Ext(r.URL.Path)), "text/plain"), data)
 }

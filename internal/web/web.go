@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"runtime/debug"
-	"time"
 
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
@@ -130,12 +129,7 @@ func serve(svc *service.Service, h handler, w http.ResponseWriter, r *http.Reque
 }
 
 func readForm(w http.ResponseWriter, r *http.Request) error {
-	connection := http.NewResponseController(w)
-	_ = connection.SetReadDeadline(time.Now().Add(time.Minute)) // a handler called in process has no connection
-	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
-	err := r.ParseForm()
-	_ = connection.SetReadDeadline(time.Time{})
-	if err != nil {
+	if r.Body = http.MaxBytesReader(w, r.Body, maxForm); r.ParseForm() != nil {
 		return invalid("the request is malformed, or larger than %d MiB", maxForm>>20)
 	}
 	return nil

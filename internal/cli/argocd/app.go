@@ -100,7 +100,10 @@ func refOf(app *argo.Application) api.AppRef {
 
 // chosen returns the names of the Applications that the arguments and the filter name.
 func (c *call) chosen(filter api.AppQuery) ([]string, error) {
-	if filter.Selector = c.text("selector"); filter.Selector == "" && len(filter.Projects) == 0 {
+	if slices.Contains(filter.Projects, "") { // from a variable that is not set; to the server it means every project
+		return nil, misuse("--project is empty")
+	}
+	if filter.Selector = strings.TrimSpace(c.text("selector")); filter.Selector == "" && len(filter.Projects) == 0 {
 		return c.args, either(len(c.args) == 0, misuse("name an Application, or give --selector"), nil)
 	}
 	filter.AppNamespace = c.text("app-namespace")

@@ -81,10 +81,8 @@ func steer(method, route, done string) func(*call) error {
 	}
 }
 
-// validating returns the query of a write to an Application.
-func (c *call) validating(namespace string) map[string]any {
-	return map[string]any{"appNamespace": namespace, "validate": c.text("validate"), "upsert": c.text("upsert")}
-}
+// validate returns --validate, if it was given.
+func (c *call) validate() *bool { return either(c.given("validate"), new(c.on("validate")), nil) }
 
 func createApps(c *call) (err error) {
 	apps, name := []*argo.Application{{}}, cmp.Or(c.arg(0), c.text("name"))
@@ -117,7 +115,8 @@ func createApps(c *call) (err error) {
 	for _, app := range apps {
 		old, missing := c.refreshed(refOf(app), "")
 		var now argo.Application
-		if err := c.send(http.MethodPost, "applications", c.validating(""), app, &now); err != nil {
+		query := api.CreateApp{Upsert: c.on("upsert"), Validate: c.validate()}
+		if err := c.send(http.MethodPost, "applications", query, app, &now); err != nil {
 			return err
 		}
 		c.say("application '%s' %s", now.Meta.Name,
@@ -162,7 +161,8 @@ func (c *call) changeSpec(change func(*argo.Spec) error) error {
 		return err
 	}
 	save := func(spec *argo.Spec) error {
-		return c.send(http.MethodPut, appPath(refOf(app), "spec"), c.validating(app.Meta.Namespace), spec, nil)
+		query := api.UpdateSpec{AppRef: refOf(app), Validate: c.validate()}
+		return c.send(http.MethodPut, appPath(query.AppRef, "spec"), query, spec, nil)
 	}
 	if change == nil {
 		return edit(c, &app.Spec, save)

@@ -10,10 +10,12 @@ import (
 	"slices"
 	"time"
 
+	write "github.com/plumbcd/plumb/apply"
 	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/internal/api"
+	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/glob"
+	"github.com/plumbcd/plumb/internal/customization"
 	"github.com/plumbcd/plumb/internal/render"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/manifest"
@@ -69,8 +71,7 @@ func (c *call) localManifests(app *argo.Application) ([]string, error) {
 		Fetch: func(ctx context.Context, ref source.Ref) (source.Snapshot, error) {
 			return sources.Resolve(ctx, ref, time.Time{})
 		},
-		Download: func(ctx context.Context, url string) ([]byte,
-			error) {
+		Download: func(ctx context.Context, url string) ([]byte, error) {
 			return sources.ValueFile(ctx, url, time.Time{})
 		},
 	})
@@ -142,18 +143,14 @@ func (c *call) localDifferences(app *argo.Application, known []api.ResourceDiff)
 }
 
 func changeOf(app *argo.Application, desired, live manifest.Object, scaled bool) ([]difference, error) {
-	key, ignored := live.Key(), []diff.Rule(nil)
-	for _, rule := range app.Spec.IgnoreDifferences {
-		if glob.Match(rule.Group, key.Group) && glob.Match(rule.Kind, key.Kind) &&
-			cmp.Or(rule.Name, key.Name) == key.Name &&
-			cmp.Or(rule.Namespace, key.Namespace) == key.Namespace {
-			ignored = append(ignored,
-				diff.Rule{JSONPointers: rule.JSONPointers, JQPaths: rule.JQPathExpressions,
-					Managers: rule.ManagedFieldsManagers})
-		}
-	}
-	ignore, _ := diff.NewIgnore(ignored...) // the server reports a faulty rule
-	desired, _, err := diff.Spare(desired, live, diff.Sparing{Ignore: ignore, Scaled: scaled})
+	var (
+		key     = live.Key()
+		ignores appstate.Ignores
+		options write.Options
+	)
+	_ = ignores.Update(&customization.Set{}, app.Spec.IgnoreDifferences) // the server reports a faulty rule
+	ignores.Tune(app, &rollout.Item{Key: key}, &options)
+	desired, _, err := diff.Spare(desired, live, diff.Sparing{Ignore: options.Ignore, Scaled: scaled})
 	plan := diff.Compare(desired, live, diff.Options{SkipDoubtful: true})
 	if len(plan.Changes) == 0 {
 		return nil, err

@@ -121,7 +121,7 @@ func (c *call) createSet(set *argo.ApplicationSet) error {
 	old, missing := get[argo.ApplicationSet](c, path, ref)
 	now := &argo.ApplicationSet{}
 	err := c.send(http.MethodPost, "applicationsets",
-		map[string]bool{"upsert": c.on("upsert"), "dryRun": c.on("dry-run")}, set, now)
+		api.CreateSet{Upsert: c.on("upsert"), DryRun: c.on("dry-run")}, set, now)
 	if err != nil {
 		return err
 	}

@@ -180,8 +180,7 @@ func (w *waiter) wait(ref api.AppRef) error {
 // compared reports whether the status is about the sources that the spec has now.
 func compared(app *argo.Application) bool {
 	to := app.Status.Sync.ComparedTo
-	return to != nil && argo.Equal((&argo.Spec{Source: to.Source, Sources: to.Sources}).AllSources(),
-		app.Spec.AllSources())
+	return to != nil && argo.Equal(new(to.Wanted()).AllSources(), app.Spec.AllSources())
 }
 
 func (w *waiter) take(app *argo.Application) (bool, error) {

@@ -36,7 +36,7 @@ func isolate(t *testing.T) {
 
 func run(t *testing.T, input, line string) (output string, code int) {
 	root, out := newRoot(), &strings.Builder{}
-	root.SetArgs(strings.Fields(line))
+	root.SetArgs(strings.FieldsFunc(line, func(r rune) bool { return r == ' ' }))
 	root.SetIn(strings.NewReader(input))
 	root.SetOut(out)
 	root.SetErr(out)
@@ -110,6 +110,15 @@ func TestSyncWaitsForItsOwnOperation(t *testing.T) {
 				t.Errorf("exit code %d, want %d and %q:\n%s", code, tc.code, tc.want, output)
 			}
 		})
+	}
+}
+
+func TestABlankFilterChoosesNothing(t *testing.T) {
+	serve(t, nil)
+	for _, line := range []string{"app sync web --project=", "app sync --selector=\t", "app delete --selector=\t"} {
+		if output, code := run(t, "", line); code != exitFailed || !strings.Contains(output, "--") {
+			t.Errorf("%s: exit code %d: %s", line, code, output)
+		}
 	}
 }
 

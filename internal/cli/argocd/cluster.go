@@ -92,6 +92,6 @@ func setCluster(c *call) error {
 	if err := c.applyToCluster(&cluster); err != nil {
 		return err
 	}
-	parameters := map[string]any{"id.type": query.IDType, "updatedFields": updated}
+	parameters := api.SaveCluster{ClusterQuery: query, UpdatedFields: updated}
 	return c.done(c.send(http.MethodPut, path, parameters, cluster, nil), "Cluster '%s' updated.", c.args[0])
 }

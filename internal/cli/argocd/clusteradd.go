@@ -102,7 +102,7 @@ func addCluster(c *call) error {
 		cluster.Config.BearerToken, err = c.managerToken(client, cluster.Namespaces)
 	}
 	if err == nil {
-		err = c.send(http.MethodPost, "clusters", map[string]bool{"upsert": c.on("upsert")}, cluster, nil)
+		err = c.send(http.MethodPost, "clusters", api.SaveCluster{Upsert: c.on("upsert")}, cluster, nil)
 	}
 	return c.done(err, "Cluster '%s' added", cluster.Server)
 }

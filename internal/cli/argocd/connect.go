@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 
@@ -189,7 +190,7 @@ func completion(host Host, wanted []string) cobra.CompletionFunc {
 			"PROJECT": "projects"}[word]; path != "" {
 			objects, _ := items[struct {
 				Meta argo.Meta `json:"metadata"`
-			}](c, path, map[string]string{"fields": "items.metadata.name"})
+			}](c, path, url.Values{"fields": {"items.metadata.name"}})
 			for _, o := range objects {
 				names = append(names, oneLine(o.Meta.Name))
 			}

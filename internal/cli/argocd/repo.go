@@ -128,7 +128,7 @@ func addRepo(c *call) (err error) {
 		err = apply(c, repoFields, &repo)
 	}
 	if err == nil {
-		err = c.send(http.MethodPost, "repositories", map[string]bool{"upsert": c.on("upsert")}, repo, nil)
+		err = c.send(http.MethodPost, "repositories", api.SaveRepository{Upsert: c.on("upsert")}, repo, nil)
 	}
 	return c.done(err, "Repository '%s' added", source.RedactURL(repo.Repo))
 }
@@ -149,7 +149,7 @@ func credsCommand() command {
 			flags: append(flagsOf(credentialFields), upsertFlag), run: func(c *call) (err error) {
 				added := api.RepoCreds{URL: c.args[0]}
 				if added.Credentials, err = c.credentials(); err == nil {
-					err = c.send(http.MethodPost, "repocreds", map[string]bool{"upsert": c.on("upsert")}, added, nil)
+					err = c.send(http.MethodPost, "repocreds", api.SaveCreds{Upsert: c.on("upsert")}, added, nil)
 				}
 				return c.done(err, "Repository credentials for '%s' added", source.RedactURL(added.URL))
 			}},
