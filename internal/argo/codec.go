@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plumbcd/plumb/kube"
@@ -66,11 +67,21 @@ func DecodeApplication(data []byte) (*Application, error) {
 	return app, nil
 }
 
+// DecodeAll is json.Unmarshal that goes on past a member of the wrong type, and returns the first fault. Otherwise a
+// faulty spec would seem to name no project, and so to belong to "default".
+func DecodeAll(data []byte, into any) error {
+	err := json.Unmarshal(data, into)
+	if err != nil {
+		_ = json.Unmarshal(data, into, jsonv1.ReportErrorsWithLegacySemantics(true)) // its error has another form
+	}
+	return err
+}
+
 func decodePart(name string, data jsontext.Value, into any) error {
 	if len(data) == 0 {
 		return nil
 	}
-	err := json.Unmarshal(data, into)
+	err := DecodeAll(data, into)
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		return fmt.Errorf("%s%s has the wrong type; it must be %s", name, wrong.JSONPointer, wrong.GoType)
 	}

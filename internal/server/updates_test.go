@@ -220,3 +220,22 @@ definitions:
 		t.Errorf("the log has\n%q, want\n%q", got, want)
 	}
 }
+
+func TestAFaultySpecStaysInItsProject(t *testing.T) {
+	r := start(t)
+	r.ok("POST projects", `{"project":{"metadata":{"name":"team"},"spec":{`+openProject+`}}}`)
+	r.ok("POST applications", application("shop", "team", "shop", `,"syncPolicy":{"retry":{"limit":3}}`))
+	r.ok("POST applicationsets", strings.Replace(shopSet, "default", "team", 1))
+	member := r.account("member", "p, member, *, *, team/*, allow")
+	stranger := r.account("stranger", "p, stranger, *, *, default/*, allow")
+	const version = "argoproj.io/v1alpha1"
+	r.Patch(t, version, "Application", r.control, "shop", "test", `{"spec":{"info":"wrong"}}`)
+	r.Patch(t, version, "ApplicationSet", r.control, "fleet", "test", `{"spec":{"generators":[{"list":"wrong"}]}}`)
+	for _, path := range []string{"applications/shop", "applicationsets/fleet"} {
+		r.expect(http.StatusForbidden, stranger, "GET "+path, "")
+		r.expect(http.StatusForbidden, stranger, "DELETE "+path, "")
+		r.expect(http.StatusOK, member, "GET "+path, "")
+	}
+	r.expect(http.StatusOK, member, "PUT applications/shop", r.ok("GET applications/shop", ""))
+	r.holds(r.plain(r.Get(t, version, "Application", r.control, "shop").Map("spec")), `"limit":3`, "!wrong")
+}

@@ -18,7 +18,6 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/appset"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -26,7 +25,8 @@ import (
 const setNamespaces = "applicationsetcontroller.namespaces"
 
 func (s *Service) decodeSet(data []byte) (*argo.ApplicationSet, error) {
-	set, err := store.Decode[argo.ApplicationSet](data)
+	set := &argo.ApplicationSet{}
+	err := argo.DecodeAll(data, set)
 	delete(set.Meta.Rest, "managedFields")
 	// Only a shadow has edits of its own.
 	if shown := s.store.Sets.Get(set.Meta.Namespace, set.Meta.Name); shown != nil {
