@@ -111,7 +111,7 @@ stringData:
 	unknown := []string{
 		`"note":"canary-kept"`, `"later":"canary-1"`, `"pin":2`, `"managed-by":"terraform"`, `"copy":`, "last-applied", token,
 	}
-	described := append(unknown, `"region":"eu"`, `"owner":"web"`)
+	described := append([]string{`"region":"eu"`, `"owner":"web"`}, unknown...)
 
 	r.ok("PUT "+path, strings.Replace(r.ok("GET "+path, ""), "{", `{"shard":3,`, 1))
 	r.holds(r.secret("remote"), append(described, `"shard":"3"`, "canary-old")...)

@@ -60,8 +60,8 @@ func (c *Caller) watchApps(ctx context.Context, q api.AppQuery, send func(api.Ap
 			return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Namespace, b.Namespace))
 		})
 		for _, name := range slices.Compact(names) {
-			if ctx.Err() != nil { // a slow client may still be here when its token is withdrawn
-				break
+			if err := ctx.Err(); err != nil { // a slow client may still be here when its token is withdrawn
+				return err
 			} else if err := w.update(ctx, name); err != nil {
 				return err
 			}
@@ -140,8 +140,8 @@ func (c *Caller) WatchSets(ctx context.Context, q api.SetQuery, send func(api.Se
 			w.mu.Unlock()
 			maps.DeleteFunc(visible, func(_ string, set *argo.ApplicationSet) bool { return !selects(now, set) })
 			for _, change := range setChanges(sent, visible) {
-				if ctx.Err() != nil {
-					break
+				if err := ctx.Err(); err != nil {
+					return err
 				} else if err := send(change); err != nil {
 					return err
 				}
