@@ -65,7 +65,7 @@ func (c *Control) editRoleTokens(ctx context.Context, actor *User, name, role st
 	} else if project == nil {
 		return refuse(ErrNotFound, "project '%s' does not exist", name)
 	}
-	return onConflictAgain(func() error {
+	return store.OnConflictAgain(func() error {
 		data, err := c.store.Client.Call(ctx, argo.Projects, c.store.Namespace, name, kube.Request{})
 		if err != nil {
 			return err

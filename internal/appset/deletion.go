@@ -59,9 +59,10 @@ func guardDeletion(annotations map[string]string, doomed []*argo.Application, to
 	if annotations[ConfirmAnnotation] == code {
 		return nil
 	}
+	// The code must survive the cut of a condition's message.
 	return fmt.Errorf("this change would delete %d of %d Applications (%s), and waits; "+
 		"to confirm it, annotate the set with %s=%s",
-		len(doomed), total, phrase.List(names, smallDeletion), ConfirmAnnotation, code)
+		len(doomed), total, phrase.Cut(phrase.List(names, smallDeletion), 400), ConfirmAnnotation, code)
 }
 
 // countOrShare reads a number, or a percentage of a total, which is rounded down.

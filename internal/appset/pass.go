@@ -167,7 +167,7 @@ func (p *pass) converge(ctx context.Context, generated []*argo.Application) erro
 	})
 	if err := guardDeletion(p.set.Meta.Annotations, doomed, len(living)); err != nil {
 		// Creations wait too: they would make the same deletion a smaller share.
-		p.problems = append(p.problems, problem{reason: "DeletionNeedsConfirmation", err: err})
+		p.problems = append(p.problems, problem{reason: argo.DeletionNeedsConfirmation, err: err})
 		return p.send(ctx, writes)
 	}
 	// An Application that looks unwanted may be one whose successor could not be made.

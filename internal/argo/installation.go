@@ -36,6 +36,12 @@ type Config struct {
 	Data        map[string]string
 }
 
+// Equal reports whether two have the same data, labels and annotations.
+func (c Config) Equal(other Config) bool {
+	return maps.Equal(c.Data, other.Data) && maps.Equal(c.Labels, other.Labels) &&
+		maps.Equal(c.Annotations, other.Annotations)
+}
+
 // Setting returns one key of argocd-cm.
 func (in *Installation) Setting(key string) string { return in.ConfigMaps[SettingsConfigMap].Data[key] }
 

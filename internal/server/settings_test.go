@@ -214,3 +214,17 @@ func TestAnotherProcessAnswersWithoutAController(t *testing.T) {
 	r.ok("GET applications/shop?refresh=normal", "", `"health":{"status":"Healthy"`)
 	r.ok("POST applications/shop/sync", "", `"username":"kim"`)
 }
+
+func TestDeletingARepositoryKeepsASecretThatTheAPIDidNotMake(t *testing.T) {
+	r := start(t)
+	r.Apply(t, r.control, `{apiVersion: v1, kind: Secret, stringData: {url: "https://git.invalid/team", password: kept},
+  metadata: {name: ours, labels: {argocd.argoproj.io/secret-type: repo-creds}}}`)
+	r.until("GET repocreds", "git.invalid/team")
+	r.ok("DELETE repocreds/https%3A%2F%2Fgit.invalid%2Fteam", "")
+	if list := r.ok("GET repocreds", ""); strings.Contains(list, "git.invalid/team") {
+		t.Errorf("it is still in use: %s", list)
+	}
+	if got := r.Get(t, "v1", "Secret", r.control, "ours").String("data", "password"); got != "a2VwdA==" {
+		t.Errorf("the Secret's password is %q, want that it is kept", got)
+	}
+}

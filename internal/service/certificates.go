@@ -14,7 +14,6 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/glob"
-	"github.com/plumbcd/plumb/kube"
 )
 
 const (
@@ -78,11 +77,15 @@ func (s *Service) certificates(q api.CertificateQuery) (all []api.Certificate) {
 
 // editTrust changes one of the ConfigMaps of trust.
 func (s *Service) editTrust(ctx context.Context, name string, edit func(data map[string]string)) error {
-	return editConfig[string](ctx, s, kube.ConfigMaps, name, func(config *argo.Config) error {
+	config, err := s.store.EditConfigMap(ctx, name, func(config *argo.Config) error {
 		config.Labels[argo.PartOfLabel] = "argocd"
 		edit(config.Data)
 		return nil
 	})
+	if err == nil {
+		s.settle(ctx, func() bool { return s.loader.Settings().ConfigMaps[name].Equal(config) })
+	}
+	return err
 }
 
 // withoutHostKeys returns the lines of known_hosts, less the keys for which goes is true.

@@ -145,7 +145,7 @@ func (c *Caller) CreateCluster(ctx context.Context, q api.SaveCluster) (*api.Clu
 	}
 	held, mayUpdate := c.clusterOf(all[at]), c.Can(access.Clusters, access.Update, clusterName(all[at]))
 	switch {
-	case all[at].Secret != "" && sameConfig(withCluster(argo.Config{}, held), withCluster(argo.Config{}, given)):
+	case all[at].Secret != "" && withCluster(argo.Config{}, held).Equal(withCluster(argo.Config{}, given)):
 		return &c.describe(ctx, all[at:at+1], true)[0], nil
 	case all[at].Secret != "" && !q.Upsert:
 		return nil, differs("cluster")

@@ -17,6 +17,7 @@ import (
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/project"
+	"github.com/plumbcd/plumb/internal/store"
 )
 
 // maxPatchGrowth bounds what a JSON patch may add by copying.
@@ -218,7 +219,7 @@ func (s *Service) writeApp(ctx context.Context, app *argo.Application) (_ *argo.
 	if err != nil {
 		return nil, err
 	}
-	data, err := put(ctx, s.store.Client, argo.Applications, &app.Meta, body)
+	data, err := store.Put(ctx, s.store.Client, argo.Applications, &app.Meta, body)
 	if err != nil {
 		return nil, err
 	}

@@ -5,14 +5,8 @@ import (
 	"context"
 	"reflect"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/kube"
 )
-
-// helmReleaseType marks the Secrets in which Helm keeps its releases. They are large, and no settings.
-const helmReleaseType = "helm.sh/release.v1"
 
 // RevokedSessions is the Secret that each logout changes. It is no part of the Installation, whose every change has
 // all settings read again.
@@ -82,24 +76,4 @@ func byName(m *Mirror[argo.Config]) map[string]argo.Config {
 		configs[config.Name] = *config
 	}
 	return configs
-}
-
-// decodeConfig reads a ConfigMap, whose values are strings, or a Secret, whose values are bytes in base64.
-func decodeConfig[V string | []byte](data []byte) (*argo.Config, error) {
-	var stored struct {
-		Meta kube.Header  `json:"metadata"`
-		Type string       `json:"type"`
-		Data map[string]V `json:"data"`
-	}
-	if err := json.Unmarshal(data, &stored); err != nil || stored.Type == helmReleaseType {
-		return nil, err
-	}
-	config := &argo.Config{
-		Name: stored.Meta.Name, Labels: stored.Meta.Labels, Annotations: stored.Meta.Annotations,
-		Data: make(map[string]string, len(stored.Data)),
-	}
-	for key, value := range stored.Data {
-		config.Data[key] = string(value)
-	}
-	return config, nil
 }
