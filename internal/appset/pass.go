@@ -183,7 +183,7 @@ func deleting(app *argo.Application) bool { return !app.Meta.DeletionTimestamp.I
 func (p *pass) checkNamespace() error {
 	namespace := p.set.Meta.Namespace
 	if namespace == p.settings.Namespace ||
-		glob.AnyName(project.SplitList(p.settings.Param("application.namespaces")), namespace) {
+		glob.AnyName(argo.SplitList(p.settings.Param("application.namespaces")), namespace) {
 		return nil
 	}
 	return fmt.Errorf("application.namespaces in argocd-cmd-params-cm does not list the namespace %s", namespace)

@@ -17,7 +17,6 @@ import (
 
 	"github.com/plumbcd/plumb/internal/appset/generate"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/project"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
@@ -115,9 +114,9 @@ func (p *pass) keep(want, live argo.Meta) argo.Meta {
 	}
 	preserved := p.set.Spec.PreservedFields
 	want.Labels = keys(want.Labels, live.Labels, preserved.Labels,
-		project.SplitList(p.setting("global.preserved.labels")))
+		argo.SplitList(p.setting("global.preserved.labels")))
 	want.Annotations = keys(want.Annotations, live.Annotations, preserved.Annotations, keptAnnotations,
-		project.SplitList(p.setting("global.preserved.annotations")))
+		argo.SplitList(p.setting("global.preserved.annotations")))
 	for _, f := range live.Finalizers {
 		if strings.HasPrefix(f, argo.PreDeleteFinalizer) ||
 			strings.HasPrefix(f, argo.PostDeleteFinalizer) {

@@ -73,3 +73,14 @@ func (in *Installation) Own() *Installation {
 	maps.DeleteFunc(own.Secrets, func(_ string, c Config) bool { return c.Labels[SecretTypeLabel] == "" })
 	return own
 }
+
+// SplitList returns the items of a setting that separates them with commas.
+func SplitList(setting string) []string {
+	var items []string
+	for item := range strings.SplitSeq(setting, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}

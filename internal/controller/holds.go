@@ -10,7 +10,6 @@ import (
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/project"
 	"github.com/plumbcd/plumb/internal/source"
 	"github.com/plumbcd/plumb/internal/store"
 )
@@ -73,7 +72,7 @@ func (p *pass) rollbackHolds() error {
 }
 
 func dependenciesOf(app *argo.Application) (names []store.Name) {
-	for _, entry := range project.SplitList(app.Meta.Annotations[argo.DependsOnAnnotation]) {
+	for _, entry := range argo.SplitList(app.Meta.Annotations[argo.DependsOnAnnotation]) {
 		namespace, name, qualified := strings.Cut(entry, "/")
 		if !qualified {
 			namespace, name = app.Meta.Namespace, entry

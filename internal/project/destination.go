@@ -18,23 +18,12 @@ func (r *Rules) AdmitsApp(app *argo.Application) error {
 	switch namespace := app.Meta.Namespace; {
 	case namespace == "" || namespace == r.in.Namespace:
 		return nil
-	case !glob.AnyName(SplitList(r.in.Param("application.namespaces")), namespace):
+	case !glob.AnyName(argo.SplitList(r.in.Param("application.namespaces")), namespace):
 		return r.refuse("Applications in the namespace %s: application.namespaces does not list it", namespace)
 	case !glob.AnyName(r.Spec.SourceNamespaces, namespace):
 		return r.refuse("Applications in the namespace %s: sourceNamespaces does not list it", namespace)
 	}
 	return nil
-}
-
-// SplitList returns the items of a setting that separates them with commas.
-func SplitList(setting string) []string {
-	var items []string
-	for item := range strings.SplitSeq(setting, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
 }
 
 // PermitsDestination checks a cluster and a namespace in it. An Application may leave its namespace empty.

@@ -18,7 +18,6 @@ import (
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/glob"
-	"github.com/plumbcd/plumb/internal/project"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 )
@@ -37,7 +36,7 @@ func (s *Service) appName(app *argo.Application) string {
 // serves reports whether a namespace belongs to the installation, by the list under a key of its parameters.
 func (s *Service) serves(param, namespace string) bool {
 	return namespace == s.store.Namespace ||
-		glob.AnyName(project.SplitList(s.store.Installation().Param(param)), namespace)
+		glob.AnyName(argo.SplitList(s.store.Installation().Param(param)), namespace)
 }
 
 // validName reports whether an object can have the name.

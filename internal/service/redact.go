@@ -9,7 +9,6 @@ import (
 	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/project"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -134,7 +133,7 @@ func (l *look) maskedAnnotations(key manifest.Key) []string {
 	if key.GroupKind() != kube.Secrets.GroupKind() {
 		return nil
 	}
-	return project.SplitList(l.Settings.Setting("resource.sensitive.mask.annotations"))
+	return argo.SplitList(l.Settings.Setting("resource.sensitive.mask.annotations"))
 }
 
 // redactPair returns copies of a live object and of its counterpart in git that are safe to show. Either may be nil.

@@ -83,13 +83,13 @@ func Spread[T any](ctx context.Context, s *Store, m *Mirror[T], param string) {
 		stop    func()
 	)
 	s.OnInstallation(func(in *argo.Installation) {
-		list := strings.ReplaceAll(in.Param(param), " ", "")
+		list := strings.TrimSpace(in.Param(param))
 		if stop != nil && list == current {
 			return
 		} else if stop != nil {
 			stop()
 		}
-		scope, patterns := s.Namespace, strings.Split(list, ",")
+		scope, patterns := s.Namespace, argo.SplitList(list)
 		if current = list; list != "" {
 			scope = ""
 		}

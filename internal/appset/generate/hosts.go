@@ -13,7 +13,6 @@ import (
 
 	"github.com/plumbcd/plumb/internal/appset/scm"
 	"github.com/plumbcd/plumb/internal/argo"
-	"github.com/plumbcd/plumb/internal/project"
 	"github.com/plumbcd/plumb/kube"
 )
 
@@ -66,7 +65,7 @@ func (a access) foreign() bool {
 }
 
 func (a access) Permits(api string) error {
-	allowed := project.SplitList(a.setting("allowed.scm.providers"))
+	allowed := argo.SplitList(a.setting("allowed.scm.providers"))
 	if Restricted(a.setting("enable.scm.providers"), true) {
 		return errors.New("applicationsetcontroller.enable.scm.providers turns this generator off")
 	}
