@@ -109,7 +109,7 @@ func (f *installFlags) client(ctx context.Context) (*kube.Client, error) {
 }
 
 // values returns the documents of the files, and then the flags that were given.
-func (f *installFlags) values(given func(flag string) bool) (layers []manifest.Object, _ error) {
+func (f *installFlags) values(given func(flag string) bool) (layers []install.Layer, _ error) {
 	for _, file := range f.files {
 		data, err := os.ReadFile(file)
 		if err != nil {
@@ -121,13 +121,12 @@ func (f *installFlags) values(given func(flag string) bool) (layers []manifest.O
 		}
 		for _, document := range documents {
 			if layer, ok := document.(map[string]any); ok {
-				layers = append(layers, layer)
+				layers = append(layers, install.Layer{Name: file, Values: layer})
 			} else if document != nil {
 				return nil, fmt.Errorf("%s must hold a map of values", file)
 			}
 		}
 	}
-	flags := manifest.Object{}
 	for _, option := range []struct {
 		flag, key string
 		value     any
@@ -136,8 +135,9 @@ func (f *installFlags) values(given func(flag string) bool) (layers []manifest.O
 		{"confine-to", "confineTo", f.confineTo}, {"shadow", "shadow", f.shadow},
 	} {
 		if given(option.flag) {
-			flags[option.key] = option.value
+			values := manifest.Object{option.key: option.value}
+			layers = append(layers, install.Layer{Name: "--" + option.flag, Values: values})
 		}
 	}
-	return append(layers, flags), nil
+	return layers, nil
 }

@@ -44,7 +44,7 @@ func options(t *testing.T, namespace string, values ...string) install.Options {
 	for _, text := range values {
 		layer, err := manifest.DecodeValue("values.yaml", []byte(text))
 		check(t, err)
-		o.Values = append(o.Values, layer.(map[string]any))
+		o.Values = append(o.Values, install.Layer{Name: "values.yaml", Values: layer.(map[string]any)})
 	}
 	return o
 }

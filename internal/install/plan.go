@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/plumbcd/plumb/internal/render"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -49,20 +50,22 @@ func NewPlan(ctx context.Context, client *kube.Client, o Options) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
+	layers := []render.ExtraValues{{Name: "the annotation " + valuesAnnotation, YAML: string(values), Generated: true}}
 	for _, layer := range o.Values {
-		patch, err := layer.JSON()
+		patch, err := layer.Values.JSON()
 		if err == nil {
 			values, err = jsonpatch.MergeMergePatches(values, patch)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("merging the values: %w", err)
 		}
+		layers = append(layers, render.ExtraValues{Name: layer.Name, YAML: string(patch), Generated: true})
 	}
 	// The same values must give the same annotation.
 	if err := (*jsontext.Value)(&values).Format(jsontext.ReorderRawObjects(true)); err != nil {
 		return nil, err
 	}
-	if p.Write, err = renderChart(ctx, client, o, values); err != nil {
+	if p.Write, err = renderChart(ctx, client, o, layers); err != nil {
 		return nil, err
 	}
 	deployment := p.Write[slices.IndexFunc(p.Write, func(o manifest.Object) bool { return o.Kind() == deployments.Kind })]

@@ -35,7 +35,13 @@ type Options struct {
 	// Version is the build of Plumb that is to run.
 	Version string
 	// Values are values of the chart. Each is merged over those before it.
-	Values []manifest.Object
+	Values []Layer
+}
+
+// A Layer is the values of one file or flag.
+type Layer struct {
+	Name   string // for messages, such as "--replicas"
+	Values manifest.Object
 }
 
 // kindOrder puts first what other objects need. Kinds that it does not list come last.
@@ -46,7 +52,9 @@ var kindOrder = []string{
 
 // renderChart returns the objects of an installation and their namespaces, in the order in which to write them.
 // With no client, they are those for an empty cluster.
-func renderChart(ctx context.Context, client *kube.Client, o Options, values []byte) ([]manifest.Object, error) {
+func renderChart(
+	ctx context.Context, client *kube.Client, o Options, values []render.ExtraValues,
+) ([]manifest.Object, error) {
 	tree, err := chartTree(imageTag(o.Version))
 	if err != nil {
 		return nil, err
@@ -54,7 +62,7 @@ func renderChart(ctx context.Context, client *kube.Client, o Options, values []b
 	request := render.Request{
 		App: name, Instance: name, Namespace: o.Namespace, KubeVersion: "v1.29.0",
 		Inputs: []render.Input{{Source: argo.Source{Path: "chart"}, Snapshot: source.Snapshot{Tree: tree}}},
-		Values: []render.ExtraValues{{Name: "the options", YAML: string(values)}},
+		Values: values,
 	}
 	if client != nil {
 		api, err := client.API(ctx)
