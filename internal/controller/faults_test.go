@@ -88,6 +88,14 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, a.Name))
 		return nil
 	})
 	wantFailures(t, a, "status")
+
+	a.StartSync("{}")
+	for range 3 {
+		a.Refresh()
+	}
+	if n := strings.Count(logged.String(), "msg=SyncError application="+a.Control+"/"+a.Name+" "); n != 1 {
+		t.Errorf("the sync that cannot store its progress is logged %d times, want once", n)
+	}
 }
 
 func TestAKindThatMayNotBeListedAffectsOnlyItsOwnObjects(t *testing.T) {

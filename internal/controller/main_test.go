@@ -14,9 +14,11 @@ import (
 	"github.com/plumbcd/plumb/internal/testenv/plumbtest"
 )
 
+var logged testenv.Log
+
 func TestMain(m *testing.M) {
 	render.RunWorkerIfAsked()
-	slog.SetDefault(slog.New(slog.DiscardHandler))
+	slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
 	os.Exit(m.Run())
 }
 

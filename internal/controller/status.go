@@ -19,8 +19,15 @@ import (
 	"github.com/plumbcd/plumb/internal/store"
 )
 
+// unwrittenStatus is a subject of the log, as the types of condition are.
+const unwrittenStatus = "the status cannot be written"
+
 // report stores the outcome of the pass. If that fails, it tries to store at least the reason.
 func (p *pass) report(ctx context.Context) {
+	// Only now is it known what has ended: a write in the middle of a pass lacks the conditions that come later.
+	maps.DeleteFunc(p.logged, func(subject, _ string) bool {
+		return p.conditions[subject] == nil && p.findings[subject] == nil && subject != unwrittenStatus
+	})
 	if p.c.shadow {
 		p.lookOn()
 		return
@@ -32,7 +39,7 @@ func (p *pass) report(ctx context.Context) {
 	p.failed = true
 	p.c.metrics.failed(stageStatus)
 	err = fmt.Errorf("cannot write the status: %w", err)
-	if p.logOnce(stageStatus, slog.LevelError, err.Error()) {
+	if p.logOnce(unwrittenStatus, slog.LevelError, err.Error()) {
 		p.c.events.record(p.app, warning, "StatusRefreshed", err.Error())
 	}
 	p.reportOnly(ctx, err)
@@ -99,7 +106,7 @@ func (p *pass) flush(ctx context.Context, last bool) error {
 	}
 	p.announce(p.latest, stored)
 	p.latest, p.wanted, p.unstored, p.started = stored, wanted, nil, false
-	delete(p.logged, stageStatus)
+	delete(p.logged, unwrittenStatus)
 	// The pass goes on with the Application that it began with. What others have written since needs another.
 	if p.stored = stored; p.overtaken {
 		p.stored = nil
@@ -155,7 +162,6 @@ func (p *pass) allConditions() (conditions []argo.Condition) {
 		p.logOnce(conditionType, level, c.Message)
 		conditions = append(conditions, c)
 	}
-	maps.DeleteFunc(p.logged, func(subject, _ string) bool { return all[subject] == nil && subject != stageStatus })
 	return conditions
 }
 

@@ -30,7 +30,7 @@ type process struct {
 	dataDir, kubeconfig   string
 	lease                 time.Duration
 	proxy                 *proxy // nil if it talks to the API server directly
-	log                   lockedBuffer
+	log                   testenv.Log
 
 	cmd    *exec.Cmd
 	exited chan struct{}
