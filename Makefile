@@ -2,7 +2,7 @@
 
 MODULES := . sandbox
 
-# Kustomize's Go plugins are never loaded, and linking for them nearly doubles the size of the program.
+# Kustomize's Go plugins are never loaded, and linking for them makes the program a third larger.
 build:
 	go build -tags kustomize_disable_go_plugin_support -o bin/plumb ./cmd/plumb
 

@@ -31,7 +31,7 @@ func clusterCommand() command {
 				return printOne(c, clusterListing, cluster, err)
 			}},
 		{use: "add KUBECONTEXT", short: "Add the cluster of a kubeconfig's context, with an account of its own there",
-			example: "production\nstaging --name stage --namespace web --namespace jobs", run: addCluster,
+			example: "production\nstaging-admin --name staging --namespace web --namespace jobs", run: addCluster,
 			flags: addClusterFlags},
 		{use: "set SERVER/NAME", short: "Change a cluster", example: "production --label region=eu", run: setCluster,
 			flags: flagsOf(clusterFields)},
