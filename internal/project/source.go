@@ -26,7 +26,7 @@ func (r *Rules) PermitsSource(address string) error {
 		}
 		// Another spelling of a denied repository is denied too.
 		_, denies := match("!"+bare, normal, '/')
-		denies = denies || bare == "*" || climbs(normal) || glob.Match(place(bare), place(withoutQuery(normal)), '/')
+		denies = denies || bare == "*" || climbs(normal) || hitsPlace(bare, normal, '/')
 		if permitted = !denies; denies {
 			break
 		}
@@ -47,15 +47,26 @@ func admits(pattern, normal string) bool {
 
 func withoutQuery(address string) string { return address[:strings.IndexAny(address+"?", "?#")] }
 
+// keptEscapes are those that would move the end of a URL's host or path if they were undone. NormalizeURL writes a
+// slash as %2F only in a login.
+var keptEscapes = strings.NewReplacer("%23", "%2523", "%3f", "%253f", "%3F", "%253f", "%2F", "%252f")
+
 // normalize is for patterns as well as URLs, so it keeps wildcards unescaped, and keeps what is no valid URL.
 func normalize(address string) string {
-	normal, _ := url.PathUnescape(source.NormalizeURL(address))
+	normal, _ := url.PathUnescape(keptEscapes.Replace(source.NormalizeURL(address)))
 	return cmp.Or(normal, strings.ToLower(address))
 }
 
 // climbs reports whether a normalised URL has a dot segment, with which it could leave the folder that a pattern names.
 func climbs(normal string) bool {
 	return strings.Contains(normal+"/", "/../") || strings.Contains(normal+"/", "/./")
+}
+
+// hitsPlace reports whether a pattern covers the repository of a normalised URL, however either is spelt. A pattern
+// such as {https://a/x,https://b/y} is no URL, and counts as it stands.
+func hitsPlace(pattern, normal string, separators ...rune) bool {
+	at := place(withoutQuery(normal))
+	return glob.Match(place(pattern), at, separators...) || glob.Match(pattern, at, separators...)
 }
 
 // place reduces a normalised URL to what says which repository it is. One of SSH has no scheme by then.
@@ -110,8 +121,7 @@ func demands(policy argo.GitPolicy, address string) bool {
 			continue
 		}
 		hit, err := glob.Check(repo.URL, address)
-		covered = covered || hit || err != nil ||
-			glob.Match(place(normalize(repo.URL)), place(withoutQuery(normalize(address))))
+		covered = covered || hit || err != nil || hitsPlace(normalize(repo.URL), normalize(address))
 	}
 	return covered
 }
