@@ -98,11 +98,19 @@ func (g *gitRepository) lendsLogin(address string, to *url.URL) bool {
 		return false
 	}
 	if template, _ := g.store.settings.Load().find(g.key.template); template.login != (login{}) {
-		return template.isAbove(comparableURL(address))
+		return template.isAbove(comparableURL(address)) || isBelow(to, template.url)
 	}
 	// A GitHub App without an installation id would get the token of the other owner's installation.
 	r := g.remote.Load()
 	return r.appKey == "" || r.installationID != "" || strings.EqualFold(owner(g.url), owner(to))
+}
+
+// isBelow compares only the paths of a URL and of a prefix on the same server. .gitmodules often spells the rest another
+// way, as with the user name that Azure DevOps puts into its URLs.
+func isBelow(address *url.URL, prefix string) bool {
+	plain := func(u *url.URL) string { return strings.ToLower(strings.TrimLeft(u.Path, "/")) }
+	above, err := ParseURL(prefix)
+	return err == nil && strings.HasPrefix(plain(address), strings.TrimSuffix(plain(above), ".git"))
 }
 
 func relativeURL(base *url.URL, relative string) string {

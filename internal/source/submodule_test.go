@@ -77,7 +77,7 @@ func TestSubmodules(t *testing.T) {
 }
 
 func TestALoginGoesOnlyToTheSubmodulesThatItIsMeantFor(t *testing.T) {
-	const web, shell = "https://git.example/", "git@git.example:"
+	const web, named, shell = "https://git.example/", "https://shop@git.example/", "git@git.example:"
 	password, key := data{"password": "hunter2"}, data{"sshPrivateKey": "key"}
 	app := data{"githubAppID": "7", "githubAppPrivateKey": "key"}
 	for _, c := range []struct {
@@ -92,6 +92,16 @@ func TestALoginGoesOnlyToTheSubmodulesThatItIsMeantFor(t *testing.T) {
 		{"creds", web + "shop/", password, web + "shop/app", "../lib", true},
 		{"creds", web + "shop/", password, web + "shop/app", "../../billing/lib", false},
 		{"creds", web, password, web + "shop/app", web + "billing/lib", true},
+		{"creds", web + "shop/", password, web + "shop/app", named + "shop/lib", true},
+		{"creds", web + "shop/", password, web + "shop/app", named + "billing/lib", false},
+		{"creds", named + "shop/", password, named + "shop/app", web + "shop/lib", true},
+		{"creds", named + "shop/", password, named + "shop/app", "../lib", true},
+		{"creds", shell + "shop", key, shell + "shop/app", "ssh://git.example/shop/lib", true},
+		{"creds", shell + "shop", key, shell + "shop/app", "ssh://git@git.example:22/shop/lib", true},
+		{"creds", shell + "shop", key, shell + "shop/app", "git.example:shop/lib", true},
+		{"creds", shell + "/srv/shop", key, shell + "/srv/shop/app", "../lib", true},
+		{"creds", shell + "/srv/shop", key, shell + "/srv/shop/app", "../../billing/lib", false},
+		{"creds", "git@git.example", key, shell + "shop/app", shell + "billing/lib", true},
 		{"repo", shell + "shop/app", key, shell + "shop/app", "ssh://git.example/platform/lib", true},
 		{"repo", shell + "shop/app", key, shell + "shop/app", "root@git.example:/etc", false},
 		{"creds", shell + "shop", key, shell + "shop/app", "../lib", true},
@@ -104,7 +114,8 @@ func TestALoginGoesOnlyToTheSubmodulesThatItIsMeantFor(t *testing.T) {
 		maps.Copy(secret, c.login)
 		s.Configure(install(map[string]data{c.secret: secret}))
 		inner, err := gitOf(t, s, Ref{URL: c.parent}).submoduleRepository(c.submodule)
-		if check(t, err); (inner.remote.Load().login != login{}) != c.lent {
+		check(t, err)
+		if r := inner.remote.Load(); (r.password+r.sshKey+r.appKey != "") != c.lent {
 			t.Errorf("%s for %s: want %t for the submodule %s", c.secret, c.url, c.lent, c.submodule)
 		}
 	}
