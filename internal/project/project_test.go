@@ -77,6 +77,7 @@ func TestSources(t *testing.T) {
 		{`'!https://h/bad'`, `https://other/a`, `https://h/bad`},
 		{`'!https://h/bad'`, `https://h/good?bad https://h:8443/bad`,
 			`https://h:443/bad http://h:80/bad https://h./bad https://h//bad https://h/bad?x https://h/bad.git#x`},
+		{`'!https://h/bad'`, `https://h:4430/bad`, `https://h:/bad https://h:0443/bad https://h.:443/bad`},
 		{`'!git@h:bad'`, `git@h:good`, `ssh://git@h:22/bad git@h:/bad`},
 		{`'!*'`, ``, `https://h/a git@h:a`},
 		{`'!https://h/bad'`, `https://me%23@h/good https://h/bad%23good`,

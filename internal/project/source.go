@@ -79,10 +79,11 @@ func place(normal string) string {
 	if scheme == "http://" || scheme == "https://" {
 		scheme, host = "https://", host[strings.LastIndex(host, "@")+1:]
 	}
-	for _, ending := range []string{":443", ":80", ":22", "."} {
-		host = strings.TrimSuffix(host, ending)
+	usualPorts := []string{"", "443", "80", "22"}
+	if at := strings.LastIndex(host, ":"); at >= 0 && slices.Contains(usualPorts, strings.TrimLeft(host[at+1:], "0")) {
+		host = host[:at]
 	}
-	return scheme + strings.TrimSuffix(path.Join(host, folder), ".git")
+	return scheme + strings.TrimSuffix(path.Join(strings.TrimSuffix(host, "."), folder), ".git")
 }
 
 // Verifiable returns an error if the project demands signatures of a source, since Plumb does not check them.
