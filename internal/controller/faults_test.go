@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/plumbcd/plumb/internal/serve"
 	"github.com/plumbcd/plumb/internal/testenv"
 	"github.com/plumbcd/plumb/internal/testenv/plumbtest"
+	"github.com/plumbcd/plumb/manifest"
 )
 
 func TestABadSourceIsNamedPrunesNothingAndHeals(t *testing.T) {
@@ -66,27 +68,17 @@ func TestAnUnreachableRepositoryWarnsFirstAndRecoversByItself(t *testing.T) {
 
 func TestAStatusThatCannotBeWrittenIsReportedAndEndsTheRefresh(t *testing.T) {
 	a := start(t, "", configMap("c", "one"))
-	a.Expect("sync=OutOfSync")
-	a.Apply(t, "", fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %s}
-spec:
-  matchConstraints:
-    resourceRules: [{apiGroups: [argoproj.io], apiVersions: ["*"], resources: [applications], operations: [UPDATE], resourceNames: [%[1]s]}]
-  validations: [{expression: "object.status.sync.revision == oldObject.status.sync.revision", message: frozen}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`, a.Name))
-	testenv.Eventually(t, func() error {
-		a.Repo.Commit(nil)
-		if summary := plumbtest.Summary(a.Refresh()); !strings.Contains(summary, "UnknownError=cannot write the status") {
-			return fmt.Errorf("the status is: %s", summary)
+	frozen := a.Expect("sync=OutOfSync").Status.Sync.Revision
+	a.Webhook(t, a.Control, testenv.Webhook{Resources: []string{"applications"}, Admit: func(o manifest.Object) error {
+		if o.String("status", "sync", "revision") != frozen {
+			return errors.New("frozen")
 		}
 		return nil
-	})
+	}})
+	a.Repo.Commit(nil)
+	if summary := plumbtest.Summary(a.Refresh()); !strings.Contains(summary, "UnknownError=cannot write the status") {
+		t.Errorf("the status is: %s", summary)
+	}
 	wantFailures(t, a, "status")
 
 	a.StartSync("{}")
