@@ -7,6 +7,9 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"golang.org/x/net/http2"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
 const (
@@ -50,15 +53,14 @@ func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
 // send makes one attempt at a write, and reports whether it may have failed only for the little time that it had.
 func (g guard) send(c *claim, request *http.Request) (response *http.Response, again bool, err error) {
 	claimed, r := request.Context(), c.replica
-	r.mu.Lock()
-	limit := r.writeLimit(slowSpell)
-	r.mu.Unlock()
+	limit := r.writeLimit()
 	if err := errors.Join(claimed.Err(), c.await(claimed, limit)); err != nil {
 		if request.Body != nil {
 			request.Body.Close()
 		}
 		return nil, false, err
 	}
+	limit = min(limit, r.writeLimit()) // a slow spell may have ended during the wait
 	// Cancelling does not undo a write that the server has received. It is seen out, so that a hand-over follows it.
 	sending, cancel := context.WithCancel(context.WithoutCancel(claimed))
 	stop := context.AfterFunc(claimed, func() { time.AfterFunc(limit, cancel) })
@@ -75,11 +77,12 @@ func (g guard) send(c *claim, request *http.Request) (response *http.Response, a
 }
 
 // ranOutOfTime knows how the server ends a request: with 429 after a quarter of its time in the queue, and after all
-// of it with 504, 500 or a broken stream.
+// of it with 504, 500 or by breaking off. A cluster that cannot be reached does none of these.
 func ranOutOfTime(response *http.Response, err error, took, limit time.Duration) bool {
 	switch {
 	case err != nil:
-		return took >= limit && !errors.Is(err, errLapsed) && !errors.Is(err, errLost)
+		_, broken := errors.AsType[http2.StreamError](err)
+		return took >= limit && (broken || utilnet.IsProbableEOF(err))
 	case response.StatusCode == http.StatusTooManyRequests:
 		return took >= limit/4
 	default:
@@ -87,17 +90,23 @@ func ranOutOfTime(response *http.Response, err error, took, limit time.Duration)
 	}
 }
 
-// writeLimit is the time that a write gets, if slow ones are remembered for so long.
-func (r *Replica) writeLimit(memory time.Duration) time.Duration {
-	if age(r.slow) < memory {
+// writeLimit is the time that a write gets.
+func (r *Replica) writeLimit() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if age(r.slow) < slowSpell {
 		return longestWrite
 	}
 	return min(r.interval(), longestWrite)
 }
 
-// allowance is how long the Lease must outlast its holder's last write. It shrinks only once the long ones are over.
+// allowance is how long the Lease must outlast its holder's last write. It shrinks only once the last long one has had
+// time to connect and to end.
 func (r *Replica) allowance() time.Duration {
-	return max(r.interval(), r.writeLimit(slowSpell+2*longestWrite))
+	if age(r.slow) < slowSpell+2*longestWrite {
+		return max(r.interval(), longestWrite)
+	}
+	return r.interval()
 }
 
 func (r *Replica) noteSlowWrite() {

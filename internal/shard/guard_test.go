@@ -3,11 +3,14 @@ package shard
 import (
 	"context"
 	"io"
+	"net"
 	"net/http"
+	"os"
 	"sync"
 	"testing"
 	"time"
 
+	"golang.org/x/net/http2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
@@ -87,5 +90,29 @@ func TestASlowWriteSucceedsUnderALongerLease(t *testing.T) {
 	l, err := g.cluster.Client.Get(g.Context(), kube.Leases, g.namespace, g.leases()[0])
 	if got := l.Get("spec", "leaseDurationSeconds"); err != nil || got != int64(37) {
 		t.Errorf("the Lease lasts %v seconds (%v), want 37: two thirds of 4, and 34 for a write", got, err)
+	}
+}
+
+func TestOnlyTheServersOwnEndingsCountAsWantOfTime(t *testing.T) {
+	const limit = 4 * time.Second
+	for _, tc := range []struct {
+		code int
+		err  error
+		took time.Duration
+		want bool
+	}{
+		{code: http.StatusGatewayTimeout, took: limit, want: true},
+		{code: http.StatusInternalServerError, took: limit / 2},
+		{code: http.StatusTooManyRequests, took: limit / 4, want: true},
+		{code: http.StatusTooManyRequests},
+		{code: http.StatusConflict, took: limit},
+		{err: http2.StreamError{Code: http2.ErrCodeInternal}, took: limit, want: true},
+		{err: io.EOF, took: limit, want: true},
+		{err: &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded}, took: 2 * limit},
+		{err: errLapsed, took: 2 * limit},
+	} {
+		if got := ranOutOfTime(&http.Response{StatusCode: tc.code}, tc.err, tc.took, limit); got != tc.want {
+			t.Errorf("%+v gives %t", tc, got)
+		}
 	}
 }
