@@ -63,7 +63,9 @@ func simulatePods(ctx context.Context, c *client) {
 }
 
 func followPods(ctx context.Context, c *client) error {
-	body, err := c.open(ctx, http.MethodGet, "/api/v1/pods?watch=true", nil)
+	// With no resourceVersion, the server waits for its cache to reach the newest revision of etcd. An etcd before
+	// 3.4.31 cannot tell it of that, so such a watch fails for as long as some other kind has changed last.
+	body, err := c.open(ctx, http.MethodGet, "/api/v1/pods?watch=true&resourceVersion=0", nil)
 	if err != nil {
 		return err
 	}
