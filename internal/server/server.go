@@ -55,6 +55,8 @@ func isProbe(r *http.Request) bool { return r.URL.Path == "/healthz" || r.URL.Pa
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	// Only the pages need to load anything, and they say what.
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 	root := "/" + strings.Trim(s.service.Installation().Param("server.rootpath"), "/")
 	switch {
 	case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):

@@ -155,6 +155,9 @@ func TestLoginGuardsEveryPage(t *testing.T) {
 		}
 		return nil
 	})
+	// What is no page has a content security policy too, which expect checks.
+	s.expect(http.StatusNotFound, "/applications", nil)
+	s.expect(http.StatusUnauthorized, "/cd/api/v1/applications", nil)
 }
 
 func TestListPagesAndRefusesBadInput(t *testing.T) {
