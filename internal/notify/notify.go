@@ -1,6 +1,6 @@
 // Package notify sends the notifications that argocd-notifications-cm and the subscribe annotations ask for.
 //
-// Each version of a followed Application is evaluated, in order, so a state that lasts for a moment is not missed.
+// Each version that the store holds of a followed Application is evaluated, in order, so no phase is missed.
 // What a trigger fires goes into a lane of its own for that Application and receiver, and is recorded in the
 // Application once it has been delivered.
 package notify

@@ -122,8 +122,12 @@ spec: {project: default, destination: {name: in-cluster}, source: {repoURL: 'htt
 		name, strings.Join(annotations, ", ")))
 }
 
+// patch writes as the controller does, which tells the store of each version without waiting for the watch.
 func (r *rig) patch(patch string) {
-	r.cluster.Patch(r, "argoproj.io/v1alpha1", "Application", r.namespace, "web", "test", patch)
+	written, _ := r.cluster.Patch(r, "argoproj.io/v1alpha1", "Application", r.namespace, "web", "test", patch).JSON()
+	if r.store != nil {
+		r.store.Apps.Written(written)
+	}
 }
 
 func (r *rig) operation(phase, revision, reconciledAt string) {
