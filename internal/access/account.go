@@ -239,8 +239,9 @@ func (c *Control) editTokens(ctx context.Context, name string, edit tokenEdit) e
 		if tokens, err = edit(tokens); err != nil {
 			return err
 		}
-		encoded, err := json.Marshal(tokens)
-		data[secretKey(name, "tokens")] = string(encoded)
+		key := secretKey(name, "tokens")
+		encoded, err := argo.KeepUnknown([]byte(data[key]), &tokens)
+		data[key] = string(encoded)
 		return err
 	})
 }

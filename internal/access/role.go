@@ -3,12 +3,8 @@ package access
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/store"
@@ -80,17 +76,13 @@ func (c *Control) editRoleTokens(ctx context.Context, actor *User, name, role st
 			return err
 		}
 		project.Spec.Roles[i].JWTTokens = tokens
-		patch, err := json.Marshal(map[string]any{
-			"metadata": argo.Meta{ResourceVersion: project.Meta.ResourceVersion},
-			"spec":     argo.ProjectSpec{Roles: project.Spec.Roles},
-			"status":   map[string]any{"jwtTokensByRole": map[string]any{role: map[string]any{"items": tokens}}},
-		})
-		if err != nil {
-			return err
+		if project.Status.JWTTokensByRole == nil {
+			project.Status.JWTTokensByRole = map[string]argo.ProjectTokens{}
 		}
-		data, err = c.store.Client.Call(ctx, argo.Projects, c.store.Namespace, name, kube.Request{
-			Method: http.MethodPatch, ContentType: string(types.MergePatchType), Body: patch,
-		})
+		project.Status.JWTTokensByRole[role] = argo.ProjectTokens{Items: tokens}
+		if data, err = argo.KeepUnknown(data, project); err == nil {
+			data, err = store.Put(ctx, c.store.Client, argo.Projects, &project.Meta, data)
+		}
 		if err == nil {
 			c.store.Projects.Written(data)
 		}

@@ -105,7 +105,7 @@ func (c *Caller) UpdateApp(ctx context.Context, q api.UpdateApp) (*argo.Applicat
 		return nil, err
 	}
 	return c.editApp(ctx, app, unlessFalse(q.Validate), func(*argo.Application) (*argo.Application, error) {
-		return &q.Application, nil
+		return &argo.Application{Meta: *given, Spec: q.Application.Spec}, nil
 	})
 }
 
@@ -181,6 +181,9 @@ func (c *Caller) editApp(
 		}
 		next := *app
 		next.Spec, next.Stored.Fault = edited.Spec, nil
+		if edited.Stored.Spec != nil { // the edit has seen the fields that Plumb does not know
+			next.Stored.Spec = edited.Stored.Spec
+		}
 		next.Meta.Labels, next.Meta.Annotations = edited.Meta.Labels, edited.Meta.Annotations
 		if next.Meta.Finalizers = edited.Meta.Finalizers; hidesLastApplied(app) {
 			record := map[string]string{lastApplied: app.Meta.Annotations[lastApplied]}
@@ -212,7 +215,7 @@ func (c *Caller) editApp(
 
 // writeApp stores an Application with a new spec.
 func (s *Service) writeApp(ctx context.Context, app *argo.Application) (_ *argo.Application, err error) {
-	if app.Stored.Spec, err = keepingUnknown(app.Stored.Spec, &app.Spec); err != nil {
+	if app.Stored.Spec, err = argo.KeepUnknown(app.Stored.Spec, &app.Spec); err != nil {
 		return nil, err
 	}
 	body, err := argo.EncodeUpdate(app, app)

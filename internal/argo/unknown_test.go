@@ -1,0 +1,44 @@
+package argo
+
+import (
+	"testing"
+
+	"github.com/go-json-experiment/json"
+)
+
+func TestKeepUnknownFindsTheItemThatWasEdited(t *testing.T) {
+	type item struct {
+		ID    string `json:"id,omitempty"`
+		Kind  string `json:"kind,omitzero"`
+		Name  string `json:"name,omitempty"`
+		Value string `json:"value,omitempty"`
+	}
+	for name, tc := range map[string]struct{ stored, next, want string }{
+		"moved and edited": {
+			`[{"name":"a","value":"1","x":1},{"name":"b","value":"2","x":2}]`,
+			`[{"name":"b","value":"1"},{"name":"a","value":"2"}]`,
+			`[{"name":"b","value":"1","x":2},{"name":"a","value":"2","x":1}]`,
+		},
+		"renamed": {`[{"name":"a","value":"1","x":1}]`, `[{"name":"b","value":"1"}]`, `[{"name":"b","value":"1","x":1}]`},
+		"equally alike": {
+			`[{"kind":"k","value":"1","x":1},{"kind":"k","value":"2"}]`, `[{"kind":"k","value":"3"},{"kind":"k"}]`,
+			`[{"kind":"k","value":"3","x":1},{"kind":"k"}]`,
+		},
+		"added beside its like": {
+			`[{"kind":"k","x":1}]`, `[{"kind":"k","value":"1"},{"kind":"k"}]`, `[{"kind":"k","value":"1"},{"kind":"k","x":1}]`,
+		},
+		"replaced":       {`[{"name":"a","x":1}]`, `[{"name":"b"}]`, `[{"name":"b"}]`},
+		"another id":     {`[{"id":"a","value":"1","x":1}]`, `[{"id":"b","value":"1"}]`, `[{"id":"b","value":"1"}]`},
+		"a large number": {`[{"id":"a","x":9007199254740993}]`, `[{"id":"a"}]`, `[{"id":"a","x":9007199254740993}]`},
+		"none is left":   {`[{"id":"a","x":1}]`, `[]`, `[]`},
+		"none was there": {``, `[{"id":"a"}]`, `[{"id":"a"}]`},
+	} {
+		var next []item
+		if err := json.Unmarshal([]byte(tc.next), &next); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := KeepUnknown([]byte(tc.stored), &next); string(got) != tc.want {
+			t.Errorf("%s: got %s (%v), want %s", name, got, err, tc.want)
+		}
+	}
+}
