@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/retry"
 	"github.com/plumbcd/plumb/internal/store"
 	"github.com/plumbcd/plumb/kube"
 )
@@ -61,7 +62,7 @@ func (c *Control) editRoleTokens(ctx context.Context, actor *User, name, role st
 	} else if project == nil {
 		return refuse(ErrNotFound, "project '%s' does not exist", name)
 	}
-	return store.OnConflictAgain(func() error {
+	return retry.OnConflict(ctx, func(bool) error {
 		data, err := c.store.Client.Call(ctx, argo.Projects, c.store.Namespace, name, kube.Request{})
 		if err != nil {
 			return err

@@ -10,13 +10,13 @@ import (
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/project"
+	"github.com/plumbcd/plumb/internal/retry"
 	"github.com/plumbcd/plumb/internal/store"
 )
 
@@ -167,17 +167,22 @@ func patched(document []byte, patchType string, patch []byte) ([]byte, error) {
 func (c *Caller) editApp(
 	ctx context.Context, app *argo.Application, render bool, edit func(*argo.Application) (*argo.Application, error),
 ) (*argo.Application, error) {
-	var checked *argo.Application
-	for attempt := 1; ; attempt++ {
+	var checked, sent, written *argo.Application
+	err := retry.OnConflict(ctx, func(again bool) (err error) {
+		if sent = nil; again {
+			if app, err = c.store.FreshApp(ctx, app.Meta.Namespace, app.Meta.Name); err != nil {
+				return err
+			}
+		}
 		if !c.CanApp("update", app) {
-			return nil, errDenied
+			return errDenied
 		}
 		edited, err := edit(app)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if !equalIfSet(edited.Meta.Name, app.Meta.Name) || !equalIfSet(edited.Meta.Namespace, app.Meta.Namespace) {
-			return nil, invalid("an Application's name and namespace cannot change")
+			return invalid("an Application's name and namespace cannot change")
 		}
 		next := *app
 		next.Spec, next.Stored.Fault = edited.Spec, nil
@@ -191,26 +196,23 @@ func (c *Caller) editApp(
 		}
 		if next.Spec.ProjectName() != app.Spec.ProjectName() {
 			if err := c.Check(access.Applications, "create", c.appName(&next)); err != nil {
-				return nil, err
+				return err
 			}
 		}
 		if checked == nil || !argo.Equal(checked.Spec, next.Spec) {
 			if err := c.validate(ctx, &next, render && !argo.Equal(app.Spec, next.Spec)); err != nil {
-				return nil, err
+				return err
 			}
 			checked = &next
 		}
-		written, err := c.writeApp(ctx, &next)
-		if !apierrors.IsConflict(err) || attempt == conflictLimit {
-			if c.auditApp(ctx, err, &next, resourceUpdated, "updated application spec") != nil {
-				return nil, err
-			}
-			return shown(written), nil
-		}
-		if app, err = c.store.FreshApp(ctx, app.Meta.Namespace, app.Meta.Name); err != nil {
-			return nil, err
-		}
+		sent = &next
+		written, err = c.writeApp(ctx, sent)
+		return err
+	})
+	if sent == nil || c.auditApp(ctx, err, sent, resourceUpdated, "updated application spec") != nil {
+		return nil, err
 	}
+	return shown(written), nil
 }
 
 // writeApp stores an Application with a new spec.

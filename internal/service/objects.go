@@ -8,15 +8,11 @@ import (
 	"github.com/plumbcd/plumb/kube"
 )
 
-const (
-	// component is the name under which Argo CD's server writes objects and reports Events.
-	component = store.ServerManager
-	// conflictLimit bounds how often a write starts over because somebody else wrote first.
-	conflictLimit = 8
-)
+// component is the name under which Argo CD's server writes objects and reports Events.
+const component = store.ServerManager
 
-// save is store.Put for a typed object, and returns what the cluster has stored. An update keeps the members that the type
-// has no field for.
+// save is store.Put for a typed object, and returns what the cluster has stored. An update keeps the members that the
+// type has no field for.
 func save[T any](
 	ctx context.Context, client *kube.Client, r kube.Resource, meta *argo.Meta, o *T, decode func([]byte) (*T, error),
 ) (_ *T, err error) {

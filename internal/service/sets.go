@@ -11,13 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/access"
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/appset"
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/retry"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -226,7 +226,7 @@ func (c *Caller) CreateSet(ctx context.Context, q api.CreateSet) (saved *argo.Ap
 		}
 		return set, err
 	}
-	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err = retry.OnConflict(ctx, func(bool) error {
 		next, reason, what := set, resourceCreated, "created ApplicationSet"
 		switch saved, err = c.currentSet(ctx, api.SetRef{Name: set.Meta.Name, Namespace: set.Meta.Namespace}); {
 		case err != nil:
@@ -245,7 +245,7 @@ func (c *Caller) CreateSet(ctx context.Context, q api.CreateSet) (saved *argo.Ap
 			next.Meta.Finalizers = withAll(saved.Meta.Finalizers, set.Meta.Finalizers)
 		}
 		saved, err = save(ctx, c.store.Client, argo.ApplicationSets, &next.Meta, next, c.decodeSet)
-		if apierrors.IsConflict(err) {
+		if retry.IsConflict(err) {
 			return err // nothing was written, and it starts over
 		}
 		return c.auditSet(ctx, err, cmp.Or(saved, next), reason, what)

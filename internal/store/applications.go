@@ -8,17 +8,13 @@ import (
 	"net/url"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/retry"
 	"github.com/plumbcd/plumb/kube"
 )
 
 // statusManager is the field manager under which Argo CD writes Applications.
 const statusManager = "argocd-application-controller"
-
-// conflictLimit bounds how often an update starts over because somebody else wrote first.
-const conflictLimit = 8
 
 // ErrReplaced means that the Application has been deleted and another made under its name.
 var ErrReplaced = errors.New("the Application has been replaced")
@@ -29,36 +25,38 @@ var ErrReplaced = errors.New("the Application has been replaced")
 // UpdateApp returns the Application as it is afterwards.
 func (s *Store) UpdateApp(
 	ctx context.Context, app *argo.Application, change func(*argo.Application) bool,
-) (*argo.Application, error) {
+) (written *argo.Application, err error) {
 	namespace, name, uid := app.Meta.Namespace, app.Meta.Name, app.Meta.UID
 	if held := s.Apps.Get(namespace, name); held != nil && kube.Newer(held.Meta.ResourceVersion, app.Meta.ResourceVersion) {
 		app = held
 	}
-	for attempt := 1; ; attempt++ {
+	err = retry.OnConflict(ctx, func(again bool) (err error) {
+		if again {
+			if app, err = s.FreshApp(ctx, namespace, name); err != nil {
+				return err
+			}
+		}
 		if app.Meta.UID != uid {
-			return nil, ErrReplaced
+			return ErrReplaced
 		}
 		changed := *app
 		changed.Meta.Labels, changed.Meta.Annotations = maps.Clone(app.Meta.Labels), maps.Clone(app.Meta.Annotations)
 		changed.Meta.Finalizers = slices.Clone(app.Meta.Finalizers)
 		if !change(&changed) {
-			return app, nil
+			written = app
+			return nil
 		}
 		body, err := argo.EncodeUpdate(app, &changed)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		written, err := s.callApp(ctx, namespace, name, kube.Request{
+		written, err = s.callApp(ctx, namespace, name, kube.Request{
 			Method: http.MethodPut, Body: body,
 			Query: url.Values{"fieldManager": {statusManager}, "fieldValidation": {"Ignore"}},
 		})
-		if !apierrors.IsConflict(err) || attempt == conflictLimit {
-			return written, err
-		}
-		if app, err = s.FreshApp(ctx, namespace, name); err != nil {
-			return nil, err
-		}
-	}
+		return err
+	})
+	return written, err
 }
 
 // FreshApp reads an Application from the server.

@@ -6,14 +6,12 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/plumbcd/plumb/internal/argo"
+	"github.com/plumbcd/plumb/internal/retry"
 	"github.com/plumbcd/plumb/kube"
 )
 
@@ -68,7 +66,7 @@ func (s *Store) EditSecret(ctx context.Context, name string, edit func(*argo.Con
 func editConfig[V string | []byte](
 	ctx context.Context, s *Store, r kube.Resource, name string, edit func(*argo.Config) error,
 ) (config argo.Config, err error) {
-	err = OnConflictAgain(func() error {
+	err = retry.OnConflict(ctx, func(bool) error {
 		o := storedConfig[V]{APIVersion: r.APIVersion(), Kind: r.Kind, Meta: argo.Meta{Name: name, Namespace: s.Namespace}}
 		data, err := s.Client.Call(ctx, r, s.Namespace, name, kube.Request{})
 		if err == nil {
@@ -104,12 +102,4 @@ func Put(ctx context.Context, client *kube.Client, r kube.Resource, meta *argo.M
 	}
 	request.Method = http.MethodPost
 	return client.Call(ctx, r, meta.Namespace, "", request)
-}
-
-// OnConflictAgain repeats a read and a write for as long as others write first.
-func OnConflictAgain(attempt func() error) error {
-	backoff := wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.6, Jitter: 1}
-	return retry.OnError(backoff, func(err error) bool {
-		return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-	}, attempt)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/plumbcd/plumb/internal/api"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/remote"
+	"github.com/plumbcd/plumb/internal/retry"
 )
 
 type rules = argo.ProjectSpec
@@ -220,8 +221,7 @@ func (c *call) saveProject(project *argo.Project) error {
 
 // changeProject starts over if somebody else writes the project first.
 func (c *call) changeProject(change func(*rules) error) error {
-	const conflictLimit = 6
-	for attempt := 0; ; attempt++ {
+	return retry.OnConflict(c.ctx, func(bool) error {
 		project, err := c.project()
 		if err == nil {
 			err = change(&project.Spec)
@@ -229,10 +229,8 @@ func (c *call) changeProject(change func(*rules) error) error {
 		if err == nil {
 			err = c.saveProject(project)
 		}
-		if !remote.Is(err, api.Aborted) || attempt == conflictLimit || remote.Pause(c.ctx, attempt) != nil {
-			return err
-		}
-	}
+		return err
+	})
 }
 
 func editProject(c *call) error {
