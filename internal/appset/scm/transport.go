@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/plumbcd/plumb/internal/retry"
 )
 
 const (
@@ -94,13 +96,10 @@ func retryAt(response *http.Response) time.Time {
 	if !slices.Contains(limits, response.StatusCode) {
 		return time.Time{}
 	}
+	if pause, asks := retry.After(response.Header); asks {
+		return time.Now().Add(pause)
+	}
 	header := func(name string) string { return cmp.Or(response.Header.Get("X-"+name), response.Header.Get(name)) }
-	if seconds, err := strconv.Atoi(header("Retry-After")); err == nil {
-		return time.Now().Add(time.Duration(seconds) * time.Second)
-	}
-	if date, err := http.ParseTime(header("Retry-After")); err == nil {
-		return date
-	}
 	reset, err := strconv.ParseInt(header("RateLimit-Reset"), 10, 64)
 	if err == nil && header("RateLimit-Remaining") == "0" {
 		return time.Unix(reset, 0)

@@ -11,11 +11,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/plumbcd/plumb/internal/retry"
 	"github.com/plumbcd/plumb/manifest"
 )
 
@@ -106,9 +106,9 @@ func refusal(response *http.Response, body []byte, explains bool) error {
 			err = fmt.Errorf("%w: %s", err, why)
 		}
 	}
-	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	if code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || seconds > 0 {
-		return &TemporaryError{err, time.Duration(seconds) * time.Second}
+	pause, _ := retry.After(response.Header)
+	if code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || pause > 0 {
+		return &TemporaryError{err, pause}
 	}
 	return err
 }

@@ -136,6 +136,18 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestRetryAfterMayBeADate(t *testing.T) {
+	err := sender(t, "webhook", "url: $URL", func(w http.ResponseWriter, _ *http.Request) {
+		now := time.Now().UTC().Add(-time.Hour) // the receiver's clock is wrong
+		w.Header().Set("Date", now.Format(http.TimeFormat))
+		w.Header().Set("Retry-After", now.Add(time.Minute).Format(http.TimeFormat))
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})(t.Context(), Message{})
+	if temporary, ok := errors.AsType[*TemporaryError](err); !ok || temporary.RetryAfter != time.Minute {
+		t.Errorf("got %#v, want a pause of a minute", err)
+	}
+}
+
 func TestARedirectTakesNoCredentialAlong(t *testing.T) {
 	var got http.Header
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { got = r.Header }))
