@@ -8,8 +8,8 @@ import (
 	"github.com/plumbcd/plumb/kube"
 )
 
-// CatchUp makes the Applications and ApplicationSets at least as new as they were when it was called, however far
-// their watches lag.
+// CatchUp sees to it that no Application or ApplicationSet is shown as older than it was when it was called, however
+// far their watches lag. One that has been deleted is dropped; one that is new is absent until the watch tells of it.
 func (s *Store) CatchUp(ctx context.Context) error {
 	if err := s.Apps.catchUp(ctx, s.Client); err != nil {
 		return err
@@ -17,31 +17,76 @@ func (s *Store) CatchUp(ctx context.Context) error {
 	return s.Sets.catchUp(ctx, s.Client)
 }
 
+// A lead is what a mirror knows ahead of its watch.
+type lead struct {
+	// version is the moment that the mirror has caught up with.
+	version string
+	// awaited holds the version that each object had then, unless the mirror had that already.
+	awaited map[Name]string
+}
+
+// outdates reports whether a version of an object had been changed or deleted by then.
+func (l *lead) outdates(name Name, version string) bool {
+	return l != nil && !kube.Newer(version, l.version) && version != l.awaited[name]
+}
+
 func (m *Mirror[T]) catchUp(ctx context.Context, client *kube.Client) error {
-	versions, namespaces := map[Name]string{}, map[string]bool{}
-	m.mu.RLock()
-	for name, it := range m.items {
-		versions[name], namespaces[name.Namespace] = it.version, true
+	scope := m.scope.Load()
+	if scope == nil {
+		return nil // its first list is still to come
 	}
-	m.mu.RUnlock()
-	for namespace := range namespaces {
-		selection := kube.Selection{Resource: m.resource, Namespace: namespace, MetadataOnly: true}
-		_, err := client.Each(ctx, selection, func(object []byte) error {
-			header, err := kube.ReadHeader(object)
-			held, known := versions[Name{namespace, header.Name}]
-			if err != nil || !known || !kube.Newer(header.ResourceVersion, held) {
-				return err
-			}
-			if object, err = client.Call(ctx, m.resource, namespace, header.Name, kube.Request{}); err == nil {
-				m.Written(object)
-			} else if !apierrors.IsNotFound(err) {
-				return err
-			}
-			return nil
-		})
-		if err != nil {
+	listed := map[Name]kube.Header{}
+	selection := kube.Selection{Resource: m.resource, Namespace: *scope, MetadataOnly: true}
+	version, err := client.Each(ctx, selection, func(object []byte) error {
+		h, err := kube.ReadHeader(object)
+		listed[Name{h.Namespace, h.Name}] = kube.Header{UID: h.UID, ResourceVersion: h.ResourceVersion}
+		return err
+	})
+	if (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) && len(m.All()) == 0 {
+		return nil // an installation may do without the kind
+	} else if err != nil {
+		return err
+	}
+	for _, name := range m.advance(version, listed) {
+		object, err := client.Call(ctx, m.resource, name.Namespace, name.Name, kube.Request{})
+		if err == nil {
+			m.Written(object)
+		} else if !apierrors.IsNotFound(err) {
 			return err
 		}
+		m.dropOlder(name, listed[name].ResourceVersion) // as it still is, if it has been deleted since the list
 	}
 	return nil
+}
+
+// advance drops the objects that a list shows to be gone, and returns those of which it has a newer version.
+func (m *Mirror[T]) advance(version string, listed map[Name]kube.Header) (behind []Name) {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	if m.lead == nil || kube.Newer(version, m.lead.version) {
+		m.lead = &lead{version, map[Name]string{}}
+		for name, header := range listed {
+			if header.ResourceVersion != m.items[name].version {
+				m.lead.awaited[name] = header.ResourceVersion
+			}
+		}
+	}
+	for name, held := range m.items {
+		switch header := listed[name]; {
+		case kube.Newer(held.version, version):
+		case header.UID != held.uid:
+			m.set(name, item[T]{})
+		case header.ResourceVersion != held.version:
+			behind = append(behind, name)
+		}
+	}
+	return behind
+}
+
+func (m *Mirror[T]) dropOlder(name Name, version string) {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	if held, known := m.items[name]; known && kube.Newer(version, held.version) {
+		m.set(name, item[T]{})
+	}
 }

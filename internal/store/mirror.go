@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/kube"
@@ -21,11 +22,13 @@ func (n Name) String() string { return n.Namespace + "/" + n.Name }
 type Mirror[T any] struct {
 	resource kube.Resource
 	decode   func([]byte) (*T, error)
+	scope    atomic.Pointer[string] // the namespace that Run follows
 
 	// changing keeps changes, and so the calls of subscribers, in order. Readers never wait for it.
 	changing    sync.Mutex
 	subscribers []func(old, current *T)
 	written     map[Name]bool // during a list, what has been written since it began
+	lead        *lead         // set by catchUp, until the next list
 
 	mu    sync.RWMutex
 	items map[Name]item[T]
@@ -92,6 +95,7 @@ func (m *Mirror[T]) Wait(ctx context.Context) error {
 // Run follows one namespace, or all if it is empty, until ctx ends. It keeps the objects whose namespace admit
 // accepts; a nil admit accepts all.
 func (m *Mirror[T]) Run(ctx context.Context, client *kube.Client, namespace string, admit func(string) bool) {
+	m.scope.Store(&namespace)
 	var listed map[Name]bool
 	client.Follow(ctx, kube.Selection{Resource: m.resource, Namespace: namespace}, func(event kube.Event) {
 		name := Name{event.Object.Namespace, event.Object.Name}
@@ -99,7 +103,7 @@ func (m *Mirror[T]) Run(ctx context.Context, client *kube.Client, namespace stri
 		case kube.Listing:
 			listed = map[Name]bool{}
 			m.changing.Lock()
-			m.written = map[Name]bool{}
+			m.written, m.lead = map[Name]bool{}, nil
 			m.changing.Unlock()
 		case kube.Put:
 			if admit == nil || admit(name.Namespace) {
@@ -149,7 +153,9 @@ func (m *Mirror[T]) Written(object []byte) *T {
 func (m *Mirror[T]) put(header kube.Header, object []byte, listing bool) {
 	m.changing.Lock()
 	defer m.changing.Unlock()
-	m.putLocked(header, object, listing)
+	if !m.lead.outdates(Name{header.Namespace, header.Name}, header.ResourceVersion) {
+		m.putLocked(header, object, listing)
+	}
 }
 
 func (m *Mirror[T]) putLocked(header kube.Header, object []byte, listing bool) {
