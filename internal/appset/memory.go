@@ -36,6 +36,8 @@ type memory struct {
 	// refreshed holds the revisions for which each Application was last asked to refresh.
 	refreshed map[string][]string
 	lookup    lookup
+	// wholeRollout is the last status.applicationStatus, if the set had room for only a part of it.
+	wholeRollout []argo.RolloutStatus
 	// sentStatus is the digest of the status last written, and sentVersion the set's version after that.
 	sentStatus  [sha256.Size]byte
 	sentVersion string

@@ -78,7 +78,7 @@ func (p *pass) run(ctx context.Context) error {
 		return p.patchMeta(ctx, "finalizers", append(slices.Clip(p.set.Meta.Finalizers), argo.ResourcesFinalizer))
 	}
 	g := p.generation(ctx)
-	rollout := p.set.Status.ApplicationStatus
+	rollout := p.lastRollout()
 	if g.err == nil {
 		if err := p.converge(ctx, g.Apps); errors.Is(err, errOutdated) {
 			return nil

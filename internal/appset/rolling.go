@@ -68,11 +68,11 @@ func (p *pass) roll(ctx context.Context, generated []*argo.Application) []argo.R
 	held := map[string]bool{}
 	for _, pr := range p.problems {
 		if held[pr.app] = true; pr.app == "" {
-			return p.set.Status.ApplicationStatus
+			return p.lastRollout()
 		}
 	}
 	previous := map[string]argo.RolloutStatus{}
-	for _, status := range p.set.Status.ApplicationStatus {
+	for _, status := range p.lastRollout() {
 		previous[status.Application] = status
 	}
 	var all []*member

@@ -115,6 +115,31 @@ func TestAPauseHoldsARollout(t *testing.T) {
 	r.until(`a\* b c d`, r.apps)
 }
 
+func TestARolloutThatOutgrowsItsSetGoesOnInOrder(t *testing.T) {
+	r, _ := rolledOut(t)
+	// Long revisions stand in for thousands of Applications.
+	r.apply(list("a b c d e f g") + ", " + twoSteps)
+	r.until("a b c d e f g", r.apps)
+	for name := range strings.FieldsSeq("d e f g") {
+		r.report(name, strings.Repeat("0", 420_000), argo.OutOfSync, "Missing", "")
+	}
+	r.until(".*has room for 6 of its 7 Applications.*Degraded.*", r.health)
+	r.until("7", r.field("ApplicationSet", "set", "status", "resourcesCount"))
+
+	r.stop()
+	revision := r.repo.Commit(nil)
+	for name := range strings.FieldsSeq("a b c") {
+		r.report(name, revision, argo.OutOfSync, healthy, "")
+	}
+	r.start()
+	r.stays("Pending Waiting Waiting Waiting Waiting Waiting", "a* b c d e f g")
+	r.report("a", revision, argo.Synced, healthy, argo.Succeeded)
+	r.stays("Healthy Pending Waiting Waiting Waiting Waiting", "a b* c d e f g")
+
+	r.apply(list("a b c d e f") + ", " + twoSteps)
+	r.until(".*rollout of step 2.*Progressing.*", r.health)
+}
+
 func TestDeletionInReverse(t *testing.T) {
 	r, _ := rolledOut(t)
 	r.cluster.Delete(t, version, "ApplicationSet", r.namespace, "set")

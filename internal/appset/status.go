@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -35,7 +36,8 @@ func (p *pass) status(failure error, rollout []argo.RolloutStatus) argo.SetStatu
 		Status: "True", Reason: "ParametersGenerated",
 		Message: "Successfully generated parameters for all Applications",
 	}
-	status := argo.SetStatus{ApplicationStatus: rollout, Health: argo.AppHealth{Status: healthy, Message: sound}}
+	status := p.lists(rollout)
+	status.Health = argo.AppHealth{Status: healthy, Message: sound}
 	if reason, message := p.summary(failure); reason != "" {
 		occurred = argo.SetCondition{Status: "True", Reason: reason, Message: message}
 		upToDate = argo.SetCondition{Status: "False", Reason: "ErrorOccurred", Message: message}
@@ -55,7 +57,22 @@ func (p *pass) status(failure error, rollout []argo.RolloutStatus) argo.SetStatu
 			status.Health = argo.AppHealth{Status: progressing, Message: rolling.Message}
 		}
 	}
+	return status
+}
+
+// lists returns a status with as much of its lists as the set has room for. The cluster would refuse more, and with it
+// the conditions, so that a set would go on showing what it last did.
+func (p *pass) lists(rollout []argo.RolloutStatus) (status argo.SetStatus) {
+	left := roomIn(p.set)
+	status.ApplicationStatus, p.wholeRollout = fill(&left, rollout, urgency), nil
+	if listed := len(status.ApplicationStatus); listed < len(rollout) {
+		p.wholeRollout = rollout
+		p.problems = append(p.problems, problem{reason: "StatusTooLarge", err: fmt.Errorf(
+			"status.applicationStatus has room for %d of its %d Applications, since a set is at most 1.5 MiB; "+
+				"the rollout goes on in order, but split it among sets to see it all", listed, len(rollout))})
+	}
 	status.Resources, status.ResourcesCount = p.resources()
+	status.Resources = fill(&left, status.Resources, func(argo.ResourceStatus) int { return 0 })
 	return status
 }
 
