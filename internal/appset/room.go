@@ -15,7 +15,7 @@ const objectLimit = 1536 << 10
 // A room is how many bytes the lists of a status may still take.
 type room int
 
-// roomIn leaves an eighth of the free space for the conditions, and for edits of the set, which a full one would refuse.
+// roomIn leaves an eighth of the free space for the conditions, and for edits, which a full set would refuse.
 func roomIn(set *argo.ApplicationSet) room {
 	return (objectLimit - sizeOf(argo.ApplicationSet{Meta: set.Meta, Spec: set.Spec})) / 8 * 7
 }

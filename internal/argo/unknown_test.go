@@ -19,13 +19,16 @@ func TestKeepUnknownFindsTheItemThatWasEdited(t *testing.T) {
 			`[{"name":"b","value":"1"},{"name":"a","value":"2"}]`,
 			`[{"name":"b","value":"1","x":2},{"name":"a","value":"2","x":1}]`,
 		},
-		"renamed": {`[{"name":"a","value":"1","x":1}]`, `[{"name":"b","value":"1"}]`, `[{"name":"b","value":"1","x":1}]`},
+		"renamed": {
+			`[{"name":"a","value":"1","x":1}]`, `[{"name":"b","value":"1"}]`, `[{"name":"b","value":"1","x":1}]`,
+		},
 		"equally alike": {
 			`[{"kind":"k","value":"1","x":1},{"kind":"k","value":"2"}]`, `[{"kind":"k","value":"3"},{"kind":"k"}]`,
 			`[{"kind":"k","value":"3","x":1},{"kind":"k"}]`,
 		},
 		"added beside its like": {
-			`[{"kind":"k","x":1}]`, `[{"kind":"k","value":"1"},{"kind":"k"}]`, `[{"kind":"k","value":"1"},{"kind":"k","x":1}]`,
+			`[{"kind":"k","x":1}]`, `[{"kind":"k","value":"1"},{"kind":"k"}]`,
+			`[{"kind":"k","value":"1"},{"kind":"k","x":1}]`,
 		},
 		"replaced":       {`[{"name":"a","x":1}]`, `[{"name":"b"}]`, `[{"name":"b"}]`},
 		"another id":     {`[{"id":"a","value":"1","x":1}]`, `[{"id":"b","value":"1"}]`, `[{"id":"b","value":"1"}]`},

@@ -46,7 +46,8 @@ func TestOnConflict(t *testing.T) {
 				}
 				return nil
 			})
-			if calls != tc.calls || errors.Is(err, tc.fault) != (calls <= tc.failures) || time.Since(began) > 0 != tc.pauses {
+			paused := time.Since(began) > 0
+			if calls != tc.calls || errors.Is(err, tc.fault) != (calls <= tc.failures) || paused != tc.pauses {
 				t.Errorf("%s: got %v after %d calls and %s", name, err, calls, time.Since(began))
 			}
 		})
@@ -67,7 +68,8 @@ func TestAfter(t *testing.T) {
 			{"Sunday, 06-Nov-94 08:49:37 GMT", then, 37 * time.Second, true},
 			{time.Now().Add(time.Hour).UTC().Format(http.TimeFormat), "", time.Hour, true}, {then, "", 0, true},
 		} {
-			if got, asks := After(http.Header{"Retry-After": {tc.value}, "Date": {tc.date}}); got != tc.want || asks != tc.asks {
+			got, asks := After(http.Header{"Retry-After": {tc.value}, "Date": {tc.date}})
+			if got != tc.want || asks != tc.asks {
 				t.Errorf("%+v: got %s, %t", tc, got, asks)
 			}
 		}

@@ -23,7 +23,8 @@ func TestRivalWritesAllArrive(t *testing.T) {
 	}{
 		{"POST account/ci/token", `{"id":"$ID"}`, "GET account/ci", rivals},
 		{"POST projects/default/roles/ci/token", `{"id":"$ID"}`, "GET projects/default", rivals},
-		{"POST applicationsets?upsert=true", strings.Replace(shopSet, `"metadata":{`, `"metadata":{"labels":{"$ID":""},`, 1),
+		{"POST applicationsets?upsert=true",
+			strings.Replace(shopSet, `"metadata":{`, `"metadata":{"labels":{"$ID":""},`, 1),
 			"GET applicationsets/fleet", rivals / 2},
 	} {
 		var running sync.WaitGroup
@@ -32,7 +33,8 @@ func TestRivalWritesAllArrive(t *testing.T) {
 			id := fmt.Sprint("rival-", i)
 			ids = append(ids, id)
 			running.Go(func() {
-				if status, answer := r.send(r.admin, tc.line, strings.Replace(tc.body, "$ID", id, 1)); status != http.StatusOK {
+				status, answer := r.send(r.admin, tc.line, strings.Replace(tc.body, "$ID", id, 1))
+				if status != http.StatusOK {
 					t.Errorf("%s: status %d: %s", tc.line, status, answer)
 				}
 			})
