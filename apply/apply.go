@@ -73,6 +73,8 @@ type Options struct {
 	SkipValidation bool
 	// Scaled says that an autoscaler targets the object, so that it keeps its live replicas.
 	Scaled bool
+	// MaybeScaled says that autoscalers cannot be listed. The object then counts as Scaled if diff.LooksScaled.
+	MaybeScaled bool
 	// RemoveAdded makes the fields that a person added count as changes, and removes them.
 	RemoveAdded bool
 	// DryRun makes Write store nothing.
@@ -222,7 +224,7 @@ func (j *job) respected() *diff.Ignore {
 // An intent is one write, worked out against one state of the live object. Without a live object it has no plan.
 type intent struct {
 	desired, live manifest.Object
-	borrowed      bool // desired holds values of live, and is right only while that is current
+	borrowed      bool // desired rests on values of live, and is right only while that is current
 	update        bool // whatever the plan says
 	ignoreErr     error
 	plan          *diff.Plan
@@ -234,12 +236,18 @@ func (j *job) intend(live manifest.Object, ignore *diff.Ignore) intent {
 		return in
 	}
 	in = j.replan(in, concession{})
-	if p := in.plan; (ignore != nil || j.Scaled) && (len(p.Changes) > 0 || p.Unclaimed || p.Drops) {
-		sparing := diff.Sparing{Type: j.kind, Ignore: ignore, Scaled: j.Scaled, Sweeping: j.Replace || j.RemoveAdded}
+	if p, scaled := in.plan, j.scaled(live); (ignore != nil || scaled) && (len(p.Changes) > 0 || p.Unclaimed || p.Drops) {
+		sparing := diff.Sparing{Type: j.kind, Ignore: ignore, Scaled: scaled, Sweeping: j.Replace || j.RemoveAdded}
 		in.desired, in.borrowed, in.ignoreErr = diff.Spare(j.prepared, live, sparing)
 		in = j.replan(in, concession{})
 	}
+	// An autoscaler may have acted for the first time since live was read.
+	in.borrowed = in.borrowed || j.MaybeScaled && in.desired.Get("spec", "replicas") != nil
 	return in
+}
+
+func (j *job) scaled(live manifest.Object) bool {
+	return j.Scaled || j.MaybeScaled && diff.LooksScaled(live)
 }
 
 func (j *job) replan(in intent, c concession) intent {

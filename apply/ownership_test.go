@@ -357,3 +357,26 @@ func TestAListThatGetsKeysLater(t *testing.T) {
 	s.sync()
 	s.wantLive("{.spec.steps[*].name}", "a")
 }
+
+func TestManagedFieldsTellOfAScalerThatCannotBeListed(t *testing.T) {
+	s := newScene(t).commit(deployment("replicas: 3"))
+	s.MaybeScaled = true
+	s.sync()
+	s.commit(deployment("replicas: 4")).wantChanges("spec.replicas")
+	s.sync()
+	s.edit("kubectl/scale", "{spec: {replicas: 1}}")
+	s.wantChanges("spec.replicas")
+	s.sync()
+
+	stale := s.live()
+	s.edit("kube-controller-manager/scale", "{spec: {replicas: 5}}")
+	s.commit(deployment("replicas: 4, minReadySeconds: 1"))
+	must(s.applier.Write(t.Context(), s.target(), stale))
+	s.wantLive("{.spec.replicas} {.spec.minReadySeconds}", "5 1")
+	s.commit(deployment("replicas: 4, minReadySeconds: 2")).wantChanges("spec.minReadySeconds")
+	s.sync()
+	s.wantLive("{.spec.replicas}", "5")
+
+	s.edit("kubectl/scale", "{spec: {replicas: 2}}")
+	s.wantChanges("spec.replicas")
+}

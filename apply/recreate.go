@@ -47,7 +47,7 @@ func (j *job) immutablePaths(in intent, ans answer, err error) (paths []manifest
 
 // anew returns the object to create in place of live.
 func (j *job) anew(live manifest.Object) manifest.Object {
-	sparing := diff.Sparing{Type: j.kind, Ignore: j.respected(), Scaled: j.Scaled, Anew: true}
+	sparing := diff.Sparing{Type: j.kind, Ignore: j.respected(), Scaled: j.scaled(live), Anew: true}
 	o, _, _ := diff.Spare(j.prepared, live, sparing) // a rule that runs out of time is the comparison's to report
 	return o
 }

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -26,4 +27,20 @@ func ScaleTarget(o manifest.Object) (manifest.Key, bool) {
 		key.Group = "apps"
 	}
 	return key, true
+}
+
+// LooksScaled reports whether a live object's replicas were last set by a controller, through the scale subresource.
+// Whoever sets another count takes the field, and with it that entry of managedFields. Scaling to zero leaves
+// no entry at all.
+func LooksScaled(live manifest.Object) bool {
+	return slices.ContainsFunc(live.Maps("metadata", "managedFields"), func(e manifest.Object) bool {
+		return e.String("subresource") == "scale" && !(&entry{manager: e.String("manager")}).isPerson()
+	})
+}
+
+// Rescales reports whether writing a manifest would change the replicas of live, unless they are spared.
+func Rescales(o, live manifest.Object) bool {
+	desired := Prepare(o, nil)
+	spared, _, _ := Spare(desired, live, Sparing{Scaled: true}) // only a jq expression can fail
+	return len(Compare(desired, live, Options{}).Changes) > len(Compare(spared, live, Options{}).Changes)
 }

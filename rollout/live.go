@@ -6,7 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -17,19 +16,17 @@ type Live interface {
 	Get(ctx context.Context, r kube.Resource, key manifest.Key) (manifest.Object, error)
 	// Wrote is told the server's answer to each write.
 	Wrote(r kube.Resource, o manifest.Object)
-	// Scaled reports whether an autoscaler in the cluster targets the workload.
+	// Scaled reports whether an autoscaler in the cluster targets the workload. In doubt it must say yes, so a Live
+	// whose reads can fail is better a ScalerFinder too.
 	Scaled(ctx context.Context, key manifest.Key) bool
 }
-
-// Autoscalers is the resource through which KEDA and the like scale workloads too.
-var Autoscalers = kube.BuiltIn("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true)
 
 // Direct returns a Live that asks the server each time, and for each namespace's autoscalers once.
 func Direct(client *kube.Client) Live { return &direct{client: client} }
 
 type direct struct {
-	client *kube.Client
-	scaled sync.Map // namespace → func() map[manifest.Key]bool
+	client  *kube.Client
+	scalers sync.Map // namespace → *scalerList
 }
 
 func (d *direct) Get(ctx context.Context, r kube.Resource, key manifest.Key) (manifest.Object, error) {
@@ -41,21 +38,3 @@ func (d *direct) Get(ctx context.Context, r kube.Resource, key manifest.Key) (ma
 }
 
 func (*direct) Wrote(kube.Resource, manifest.Object) {}
-
-func (d *direct) Scaled(ctx context.Context, key manifest.Key) bool {
-	if key.Namespace == "" {
-		return false
-	}
-	targets, _ := d.scaled.LoadOrStore(key.Namespace, sync.OnceValue(func() map[manifest.Key]bool {
-		targets := map[manifest.Key]bool{}
-		// Whoever may not list autoscalers gets what the manifests say.
-		scalers, _ := d.client.List(ctx, kube.Selection{Resource: Autoscalers, Namespace: key.Namespace})
-		for _, scaler := range scalers {
-			if target, ok := diff.ScaleTarget(scaler); ok {
-				targets[target] = true
-			}
-		}
-		return targets
-	}))
-	return targets.(func() map[manifest.Key]bool)()[key]
-}

@@ -21,7 +21,8 @@ var troubleBackoff = wait.Backoff{Duration: 25 * time.Millisecond, Factor: 2, Ji
 // troubleLimit ends those attempts where each is slow, as with a webhook that hangs.
 const troubleLimit = 5 * time.Second
 
-// An outage is an error that says nothing about the object: the cluster as a whole does not answer, or is busy.
+// An outage is an error that says nothing about the object: the cluster as a whole does not answer, or is busy, or
+// cannot list its autoscalers.
 type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/plumbcd/plumb/apply"
+	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -59,10 +60,13 @@ func (p *pass) checkTask(ctx context.Context, t *task) error {
 			return nil //nolint:nilerr // it fails alone, at its write: the rest of the sync may be what mends it
 		}
 	}
-	return p.Applier.Check(ctx, p.target(ctx, t.item, live), live)
+	target, _ := p.target(ctx, t.item, live) // only the write has to wait
+	return p.Applier.Check(ctx, target, live)
 }
 
-func (p *pass) target(ctx context.Context, item *Item, live manifest.Object) apply.Target {
+// target returns an item as it is written. The error is an outage: its replicas are at stake, and no one knows whose
+// they are.
+func (p *pass) target(ctx context.Context, item *Item, live manifest.Object) (apply.Target, error) {
 	options := p.Options
 	if item == p.Namespace {
 		options = nil // Replace and Force are meant for the set's own objects
@@ -73,12 +77,19 @@ func (p *pass) target(ctx context.Context, item *Item, live manifest.Object) app
 		onLive := MarksOf(live).Options
 		target.Replace = target.Replace || onLive.On("Replace") && item.Options.Value("Replace") == ""
 		target.Force = target.Force || p.Force || onLive.On("Force") && item.Options.Value("Force") == ""
-		target.Scaled = target.Scaled || p.Live.Scaled(ctx, item.Key)
+	}
+	var err error
+	if live["spec"] != nil {
+		if unknown := NoteScaler(ctx, p.Live, item.Key, &target.Options); unknown != nil {
+			if target.Scaled = true; diff.Rescales(target.Object, live) {
+				err = outage{target.Fault(nil, unknown)}
+			}
+		}
 	}
 	if p.Tune != nil {
 		p.Tune(item, &target.Options)
 	}
-	return target
+	return target, err
 }
 
 // perform writes or prunes one object, and records the outcome. A task that is interrupted stays pending;
@@ -114,7 +125,7 @@ func (p *pass) write(ctx context.Context, t *task) error {
 	}
 	message := strings.ToLower(string(result.Action))
 	switch {
-	case err != nil && p.DryRun && p.needsEarlierWrite(t, err):
+	case err != nil && p.DryRun && !isOutage(err) && p.needsEarlierWrite(t, err):
 		t.end(Synced, Succeeded, "created (dry run)")
 	case err != nil:
 		return err
@@ -138,7 +149,10 @@ func (p *pass) send(ctx context.Context, t *task) (apply.Result, error) {
 	if err != nil {
 		return apply.Result{}, t.item.Manifest().Fault(nil, err)
 	}
-	target := p.target(ctx, t.item, live)
+	target, err := p.target(ctx, t.item, live)
+	if err != nil {
+		return apply.Result{}, err
+	}
 	if t.isHook() {
 		if t.resumed && live != nil {
 			p.Live.Wrote(resource, live)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/plumbcd/plumb/apply"
+	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/health"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/cluster"
@@ -126,8 +127,9 @@ func (sc *Scope) judge(ctx context.Context, objects []Object) {
 		sc.tune(o.Item, &v.options)
 		// Replace says how a sync writes. What others have added is no drift under it.
 		v.options.Replace = false
+		var scalerUnknown error
 		if o.Live != nil {
-			v.fingerprint, v.options.Scaled = o.Live.Fingerprint, v.options.Scaled || sc.View.Scaled(ctx, o.Key)
+			v.fingerprint, scalerUnknown = o.Live.Fingerprint, rollout.NoteScaler(ctx, sc.View, o.Key, &v.options)
 		}
 		if old, ok := sc.session.verdicts[o.Key]; ok && old.holdsFor(v) {
 			v.Verdict, v.blocked = old.Verdict, old.blocked
@@ -141,6 +143,9 @@ func (sc *Scope) judge(ctx context.Context, objects []Object) {
 			target := apply.Target{Manifest: o.Item.Manifest(), Options: v.options}
 			if v.Verdict = sc.Writer.Applier.Compare(ctx, target, live); len(v.Immutable) > 0 {
 				v.blocked = sc.Writer.Applier.Check(ctx, target, live)
+			}
+			if scalerUnknown != nil && v.Warning == "" && diff.Rescales(target.Object, live) {
+				v.Warning = scalerUnknown.Error()
 			}
 			return nil
 		})

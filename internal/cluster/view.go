@@ -19,7 +19,7 @@ import (
 const firstListWait = 20 * time.Second
 
 // A View is one Application's use of a cluster. It keeps alive the watches that it reads from, and tells of changes
-// to the objects that the Application owns or declares. It is a rollout.Live.
+// to the objects that the Application owns or declares. It is a rollout.Live and a rollout.ScalerFinder.
 type View struct {
 	*Cluster
 	instance string
@@ -201,14 +201,23 @@ func (v *View) Wrote(r kube.Resource, o manifest.Object) {
 	}
 }
 
-// Scaled reports whether an autoscaler targets the workload. Where autoscalers cannot be listed, none does.
-func (v *View) Scaled(ctx context.Context, key manifest.Key) bool {
-	if key.Namespace == "" || v.Watch(ctx, rollout.Autoscalers, key.Namespace) != nil {
-		return false
+// FindScaler reports whether an autoscaler targets the workload, or why autoscalers cannot be listed.
+func (v *View) FindScaler(ctx context.Context, key manifest.Key) (bool, error) {
+	if key.Namespace == "" {
+		return false, nil
+	}
+	if err := v.Watch(ctx, rollout.Autoscalers, key.Namespace); err != nil {
+		return false, err
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.scalers[key] > 0
+	return v.scalers[key] > 0, nil
+}
+
+// Scaled is FindScaler, and says yes in doubt.
+func (v *View) Scaled(ctx context.Context, key manifest.Key) bool {
+	found, err := v.FindScaler(ctx, key)
+	return found || err != nil
 }
 
 // Owned returns the objects that are tied to the Application, of all kinds that are watched, each once and in order.
