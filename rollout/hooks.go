@@ -73,7 +73,7 @@ func (p *pass) eachHook(ctx context.Context, tasks []*task, match func(*task) bo
 	each(hooks, func(t *task) {
 		t.fault = nil
 		// What cannot be read cannot be cleaned up either, and its own task says why.
-		if live, err := p.Live.Get(ctx, t.item.Resource, t.key); err == nil && live != nil {
+		if live, err := p.read(ctx, t.item.Resource, t.key); err == nil && live != nil {
 			t.fault = f(t, live)
 		}
 	})
@@ -93,12 +93,10 @@ func (p *pass) clearHooks(ctx context.Context, pending []*task) (string, error) 
 	if err := p.releaseHooks(ctx, "running "+pending[0].String()); err != nil {
 		return "", err
 	}
-	_ = p.eachHook(ctx, pending, func(t *task) bool { return t.result == nil }, func(t *task, live manifest.Object) error {
-		if t.item.policy&beforeCreation == 0 && !isDeleting(live) {
-			return nil
+	each(pending, func(t *task) {
+		if t.isHook() && t.result == nil {
+			t.fault = p.persist(ctx, func() error { return p.clearHook(ctx, t) })
 		}
-		t.reason = toBeDeleted(live)
-		return p.persist(ctx, func() error { return p.remove(ctx, t.item.Resource, live, Foreground) })
 	})
 	waiting := ""
 	for _, t := range pending {
@@ -113,6 +111,23 @@ func (p *pass) clearHooks(ctx context.Context, pending []*task) (string, error) 
 		}
 	}
 	return waiting, nil
+}
+
+// clearHook fails where it cannot tell whether an earlier run is there, since that one's result would pass for its own.
+func (p *pass) clearHook(ctx context.Context, t *task) error {
+	resource, err := p.Client.Resource(ctx, t.item.Resource.GroupVersionKind)
+	var live manifest.Object
+	if err == nil {
+		live, err = p.read(ctx, resource, t.key)
+	}
+	switch {
+	case err != nil && !errors.Is(err, kube.ErrUnknownKind) && !apierrors.IsNotFound(err):
+		return t.item.Manifest().Fault(nil, err)
+	case live == nil, t.item.policy&beforeCreation == 0 && !isDeleting(live):
+		return nil
+	}
+	t.reason = toBeDeleted(live)
+	return p.remove(ctx, resource, live, Foreground)
 }
 
 // releaseHooks stores the results of the hooks that have ended, and only then lets go of their objects.

@@ -66,6 +66,15 @@ func (r *Runner) persist(ctx context.Context, send func() error) error {
 	return err
 }
 
+// read returns a live object, from the server if a cache is in trouble.
+func (r *Runner) read(ctx context.Context, resource kube.Resource, key manifest.Key) (manifest.Object, error) {
+	live, err := r.Live.Get(ctx, resource, key)
+	if isTrouble(err) {
+		return Direct(r.Client).Get(ctx, resource, key)
+	}
+	return live, err
+}
+
 // confirm reads a task's object from the server, where a cache that lags would lead to a step that cannot be undone.
 func (p *pass) confirm(ctx context.Context, t *task) (manifest.Object, error) {
 	live, err := Direct(p.Client).Get(ctx, t.resource(), t.key)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/plumbcd/plumb/apply"
@@ -133,5 +135,30 @@ func TestLibraryExample(t *testing.T) {
 		if (err != nil) != fails || got != step.want && (!fails || !strings.HasSuffix(got, step.want)) {
 			t.Errorf("%s: got %v and %q, want %q", step.colour, err, got, step.want)
 		}
+	}
+}
+
+func TestAnEarlierHookThatCannotBeReadDoesNotPassForThisOne(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Shared(t)
+	namespace := cluster.Namespace(t)
+	runner, request := directly(t, namespace, hookWith("job"))
+	runs := map[string]bool{}
+	for range 2 {
+		if state, err := runner.Run(t.Context(), request); err != nil || state.Phase != rollout.Succeeded {
+			t.Fatalf("got %v and %+v", err, state)
+		}
+		runs[cluster.Get(t, "batch/v1", "Job", namespace, "hook").String("metadata", "uid")] = true
+		var reads atomic.Int64
+		runner.Client = disturbed(t, func(r *http.Request) int {
+			if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/jobs/hook") && reads.Add(1) <= 2 {
+				return http.StatusServiceUnavailable
+			}
+			return 0
+		})
+		runner.Live = rollout.Direct(runner.Client)
+	}
+	if len(runs) != 2 {
+		t.Error("the hook did not run again")
 	}
 }

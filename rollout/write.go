@@ -142,7 +142,8 @@ func (p *pass) send(ctx context.Context, t *task) (apply.Result, error) {
 	resource, err := p.Client.Resource(ctx, t.item.Resource.GroupVersionKind)
 	var live manifest.Object
 	if err == nil {
-		if live, err = p.Live.Get(ctx, resource, t.key); isTrouble(err) || t.isHook() && t.resumed {
+		live, err = p.read(ctx, resource, t.key)
+		if t.isHook() && t.resumed {
 			live, err = Direct(p.Client).Get(ctx, resource, t.key)
 		}
 	}
