@@ -3,6 +3,7 @@ package appstate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/plumbcd/plumb/internal/argo"
@@ -66,19 +67,24 @@ func (sc *Scope) Render(ctx context.Context, in *Inputs, hard bool) (*Desired, e
 }
 
 // RecoverRandom makes later renders of the inputs agree with the compared objects in their random values, and reports
-// whether they have any.
+// whether they have any. An object that has some and cannot be read is an error.
 func (sc *Scope) RecoverRandom(ctx context.Context, in *Inputs, comparison *Comparison) (bool, error) {
-	return sc.session.loader.Renderer.RecoverRandom(ctx, in.request, func(key manifest.Key) manifest.Object {
+	return sc.session.loader.Renderer.RecoverRandom(ctx, in.request, func(key manifest.Key) (manifest.Object, error) {
 		for _, key.Namespace = range []string{cmp.Or(key.Namespace, sc.App.Spec.Destination.Namespace), ""} {
 			at, found := slices.BinarySearchFunc(comparison.Objects, key, func(o Object, key manifest.Key) int {
 				return o.Key.Compare(key)
 			})
+			if !found {
+				continue
+			}
 			// Only the Application's own objects count, so that no value of another's reaches its manifests.
-			if found && comparison.Objects[at].Live != nil && comparison.Objects[at].Live.Owner == sc.Instance {
-				return comparison.Objects[at].Live.Object()
+			if o := &comparison.Objects[at]; o.Live != nil && o.Live.Owner == sc.Instance {
+				return o.Live.Object(), nil
+			} else if o.Live == nil && o.Err != nil {
+				return nil, fmt.Errorf("%s has random values, which cannot be kept while it cannot be read: %w", key, o.Err)
 			}
 		}
-		return nil
+		return nil, nil
 	})
 }
 

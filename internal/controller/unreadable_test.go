@@ -72,3 +72,23 @@ func TestAScaledWorkloadKeepsItsReplicasWhileAutoscalersCannotBeListed(t *testin
 		})
 	}
 }
+
+func TestARestartKeepsRandomValuesThatCannotBeReadAtFirst(t *testing.T) {
+	t.Parallel()
+	in := plumbtest.New(t)
+	in.Repo.Commit(files{
+		"app/Chart.yaml": "{apiVersion: v2, name: c, version: 1.0.0}", "app/templates/all.yaml": randomChart,
+		"app/values.yaml": "{v: one, mixed: a}",
+	})
+	a := in.NewApp(healing)
+	a.Expect("sync=Synced", "phase=Succeeded")
+	password := func() string { return a.Live("v1", "Secret", "s").String("data", "password") }
+	before := password()
+
+	mend := restartFailing(a, http.StatusServiceUnavailable, endsIn("/api/v1/secrets"))
+	a.Expect("ComparisonError=", "cannot list secrets")
+	mend()
+	if a.Expect("sync=Synced", "phase=Succeeded"); password() != before {
+		t.Error("the password has changed")
+	}
+}

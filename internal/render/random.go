@@ -12,10 +12,10 @@ import (
 )
 
 // RecoverRandom renders a request a second time. In each field that comes out differently, such as a generated
-// password or its checksum, Render gives the live value from then on. live returns nil for an object that is absent.
-// RecoverRandom reports whether there was such a field.
+// password or its checksum, Render gives the live value from then on. live returns nil for an object that is absent,
+// and is asked only about those that have such a field. RecoverRandom reports whether it has recovered any.
 func (r *Renderer) RecoverRandom(
-	ctx context.Context, req Request, live func(manifest.Key) manifest.Object,
+	ctx context.Context, req Request, live func(manifest.Key) (manifest.Object, error),
 ) (bool, error) {
 	first, err := r.Render(ctx, req)
 	if err != nil {
@@ -42,7 +42,11 @@ func (r *Renderer) RecoverRandom(
 		if err != nil || other == nil || reflect.DeepEqual(m.Object, other) {
 			continue
 		}
-		recovered(map[string]any(m.Object), map[string]any(other), map[string]any(withStringData(live(m.Object.Key()))))
+		present, err := live(m.Object.Key())
+		if err != nil {
+			return false, err
+		}
+		recovered(map[string]any(m.Object), map[string]any(other), map[string]any(withStringData(present)))
 		if data, err := m.Object.JSON(); err == nil && !bytes.Equal(data, packed.JSON) {
 			result.Manifests[i].JSON, changed = data, true
 		}
