@@ -1,11 +1,7 @@
 package apply
 
 import (
-	"cmp"
-	"encoding/base64"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plumbcd/plumb/internal/mask"
 	"github.com/plumbcd/plumb/internal/phrase"
 	"github.com/plumbcd/plumb/manifest"
 )
@@ -165,57 +162,15 @@ func withoutValue(message string, always bool) string {
 	return message
 }
 
-// scrubber returns a function that masks the values of Secrets in a text, in each form in which a server or a webhook
-// may repeat them.
+// scrubber returns a function that masks the values of Secrets in a text.
 func scrubber(secrets ...manifest.Object) func(string) string {
-	var forms []string
-	var collect func(value any)
-	collect = func(value any) {
-		switch value := value.(type) {
-		case map[string]any:
-			for _, child := range value {
-				collect(child)
-			}
-		case []any:
-			for _, item := range value {
-				collect(item)
-			}
-		case nil:
-		default:
-			texts := []string{fmt.Sprint(value)}
-			if decoded, err := base64.StdEncoding.DecodeString(texts[0]); err == nil {
-				texts = append(texts, string(decoded))
-			}
-			for _, text := range texts {
-				quoted := strconv.Quote(text)
-				forms = append(forms, text, quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(text)))
-				for line := range strings.Lines(text) {
-					forms = append(forms, strings.TrimSpace(line))
-				}
-			}
-		}
-	}
+	var values []any
 	for _, secret := range secrets {
 		for name, value := range secret {
 			if !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable"}, name) {
-				collect(value)
+				values = append(values, value)
 			}
 		}
 	}
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	forms = slices.Compact(forms)
-	return func(text string) string {
-		for _, form := range forms {
-			switch {
-			case form == "" || !strings.Contains(text, form):
-			case len(form) >= 4:
-				text = strings.ReplaceAll(text, form, "++++++++")
-			default: // so short a value is found inside many words
-				if word, err := regexp.Compile(`(^|\W)` + regexp.QuoteMeta(form) + `($|\W)`); err == nil {
-					text = word.ReplaceAllString(text, "${1}++++++++${2}")
-				}
-			}
-		}
-		return text
-	}
+	return mask.Strict(values)
 }

@@ -75,8 +75,8 @@ func (b *build) run() (*Result, error) {
 	if len(b.req.Values) > 0 && !slices.Contains(result.Types, TypeHelm) {
 		b.warn("the values of %s are not used, since no source is a Helm chart", b.req.Values[0].Name)
 	}
-	if result.Warnings = b.warnings; len(b.allSecrets()) > 0 {
-		result.hide = b.secrets.Replacer()
+	if result.Warnings = b.warnings; len(b.allSecrets().Forms) > 0 {
+		result.hide = b.secrets.Hider()
 	}
 	return result, nil
 }

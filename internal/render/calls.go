@@ -116,7 +116,7 @@ func (b *build) obtain(remote tool.Remote) tool.Reply {
 		return tool.Reply{Err: a.err.Error()}
 	}
 	if _, known := b.obtained[remote]; !known {
-		b.obtained[remote], b.secrets = len(b.trees), append(b.secrets, a.secrets...)
+		b.obtained[remote], b.secrets.Forms = len(b.trees), append(b.secrets.Forms, a.secrets.Forms...)
 		if a.snapshot.Tree != nil {
 			b.trees = append(b.trees, a.snapshot.Tree)
 		}

@@ -77,7 +77,7 @@ type Result struct {
 	// Fault is the error of a lenient render. The objects are then not all: never sync or prune by them.
 	Fault error
 
-	hide *strings.Replacer
+	hide func(string) string
 }
 
 // Scrub takes out of a text the values that the render has read from Secrets, and so may have put into any object.
@@ -85,7 +85,7 @@ func (r *Result) Scrub(text string) string {
 	if r.hide == nil {
 		return text
 	}
-	return r.hide.Replace(text)
+	return r.hide(text)
 }
 
 // LookupsOff ends the warning about a chart whose lookup finds nothing, as it does under Argo CD.
