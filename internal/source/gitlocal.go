@@ -99,3 +99,5 @@ func (l *localRepository) submodule(c *commit, path, id string) (node, error) {
 }
 
 func (l *localRepository) large() func([]byte) ([]byte, error) { return nil }
+
+func (l *localRepository) skipsSubmodules() bool { return false }

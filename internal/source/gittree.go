@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -36,6 +37,8 @@ type database interface {
 	object(c *commit, id string) (object, error)
 	// submodule returns the root of the commit id, which c holds at path.
 	submodule(c *commit, path, id string) (node, error)
+	// skipsSubmodules reports whether every submodule is an empty folder.
+	skipsSubmodules() bool
 	// large returns the reader of files kept in Git LFS, or nil if their pointers stay as they are.
 	large() func(pointer []byte) ([]byte, error)
 }
@@ -48,6 +51,8 @@ type commit struct {
 	root   *gitNode
 	tree   Tree
 	repair sync.Mutex
+	// modules is the id of .gitmodules, or empty if there is none, once that is known.
+	modules atomic.Pointer[string]
 }
 
 func newCommit(db database, cache *objectCache, o object, want string) (*commit, error) {
@@ -60,6 +65,25 @@ func newCommit(db database, cache *objectCache, o object, want string) (*commit,
 	c.root = &gitNode{commit: c, treeEntry: &treeEntry{id: id, mode: modeFolder}}
 	c.tree = nodeTree{c.root}
 	return c, nil
+}
+
+// submoduleMark returns the part of a folder's ID that git's own leaves out: whether the submodules in it are filled
+// depends on .gitmodules and on a setting.
+func (c *commit) submoduleMark() (string, error) {
+	if c.modules.Load() == nil {
+		switch file, err := c.root.child(".gitmodules"); {
+		case err == nil:
+			c.modules.Store(new(file.(*gitNode).id))
+		case errors.Is(err, fs.ErrNotExist):
+			c.modules.Store(new(""))
+		default:
+			return "", err
+		}
+	}
+	if id := *c.modules.Load(); id != "" && !c.db.skipsSubmodules() {
+		return "+" + id, nil
+	}
+	return "", nil
 }
 
 type treeEntry struct {
@@ -86,7 +110,11 @@ func (n *gitNode) entry() (Entry, error) {
 	e := Entry{Name: n.name, ID: n.id}
 	switch n.kind() {
 	case modeFolder, modeSubmodule:
-		e.Dir = true
+		mark, err := n.commit.submoduleMark()
+		if err != nil {
+			return e, err
+		}
+		e.Dir, e.ID = true, e.ID+mark
 	case modeLink:
 		target, err := n.load("blob")
 		if err != nil {

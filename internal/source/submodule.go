@@ -13,10 +13,12 @@ import (
 
 type submodule struct{ url, update string }
 
+func (g *gitRepository) skipsSubmodules() bool { return g.store.settings.Load().noSubmodules }
+
 // submodule fetches a submodule when it is first read, so one that no application uses costs nothing.
 func (g *gitRepository) submodule(c *commit, at, id string) (node, error) {
 	file, err := c.root.child(".gitmodules")
-	if errors.Is(err, fs.ErrNotExist) || g.store.settings.Load().noSubmodules {
+	if errors.Is(err, fs.ErrNotExist) || g.skipsSubmodules() {
 		return newFolder(""), nil
 	} else if err != nil {
 		return nil, err
