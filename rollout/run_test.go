@@ -31,9 +31,8 @@ func inWave(name string, wave int) string {
   metadata: {name: %s, annotations: {argocd.argoproj.io/sync-wave: "%d"}}}`, name, wave)
 }
 
-func directly(t *testing.T, namespace string, documents ...string) (*rollout.Runner, rollout.Request) {
+func pack(t *testing.T, documents ...string) []manifest.Packed {
 	t.Helper()
-	client := testenv.Shared(t).Client
 	manifests, err := manifest.Decode("app.yaml", []byte(strings.Join(documents, "\n---\n")))
 	packed := make([]manifest.Packed, len(manifests))
 	for i := 0; i < len(manifests) && err == nil; i++ {
@@ -42,7 +41,13 @@ func directly(t *testing.T, namespace string, documents ...string) (*rollout.Run
 	if err != nil {
 		t.Fatal(err)
 	}
-	set, err := rollout.Load(t.Context(), client, packed, rollout.Placement{Namespace: namespace})
+	return packed
+}
+
+func directly(t *testing.T, namespace string, documents ...string) (*rollout.Runner, rollout.Request) {
+	t.Helper()
+	client := testenv.Shared(t).Client
+	set, err := rollout.Load(t.Context(), client, pack(t, documents...), rollout.Placement{Namespace: namespace})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,18 +100,42 @@ func TestRunAppliesNothingAfterAHookThatFailsOrIsInterrupted(t *testing.T) {
 	}
 }
 
-func TestMetadataIsCheckedUnderACRDOfTheSameSet(t *testing.T) {
-	t.Parallel()
-	namespace := testenv.Shared(t).Namespace(t)
-	group := namespace + ".example.com"
-	runner, request := directly(t, namespace, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1,
+// gears returns a CRD, and an object of it that has a field in its metadata.
+func gears(group, field string) []string {
+	return []string{fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1,
   kind: CustomResourceDefinition, metadata: {name: gears.%s}, spec: {group: %[1]s, scope: Namespaced,
   names: {kind: Gear, plural: gears},
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group),
-		"{apiVersion: "+group+"/v1, kind: Gear, metadata: {name: first, lables: {a: b}}}")
+		"{apiVersion: " + group + "/v1, kind: Gear, metadata: {name: first, " + field + ": {a: b}}}"}
+}
+
+func TestMetadataIsCheckedUnderACRDOfTheSameSet(t *testing.T) {
+	t.Parallel()
+	namespace := testenv.Shared(t).Namespace(t)
+	runner, request := directly(t, namespace, gears(namespace+".example.com", "lables")...)
 	const want = "app.yaml:6: Gear first: metadata.lables is not a known field; did you mean labels?"
 	if err := runner.Check(t.Context(), request); err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func TestLoadAsksASharedCatalogForNoSchemaTwice(t *testing.T) {
+	t.Parallel()
+	var requests atomic.Int64
+	client := disturbed(t, func(r *http.Request) int {
+		if strings.HasPrefix(r.URL.Path, "/openapi") {
+			requests.Add(1)
+		}
+		return 0
+	})
+	placement := rollout.Placement{Schemas: schema.NewCatalog(client)}
+	for _, first := range []bool{true, false} {
+		if _, err := rollout.Load(t.Context(), client, pack(t, gears("load.example.com", "labels")...), placement); err != nil {
+			t.Fatal(err)
+		}
+		if sent := requests.Swap(0); (sent > 0) != first {
+			t.Errorf("first load: %t; got %d requests for schemas", first, sent)
+		}
 	}
 }
 

@@ -30,6 +30,8 @@ type Placement struct {
 	Namespace string
 	// Track, if set, marks an object as belonging to the set. It is called when name and namespace are final.
 	Track func(manifest.Object)
+	// Schemas, if set, saves Load the requests for what a CRD among the manifests leaves out of its objects' schema.
+	Schemas schema.Source
 }
 
 // An Item is one declared object. It is held as JSON, and decoded while it is being worked on.
@@ -67,7 +69,10 @@ func Load(ctx context.Context, client *kube.Client, manifests []manifest.Packed,
 			definitions[DefinedKind(m.Object)] = items[i]
 		}
 	}
-	places, schemas := map[apischema.GroupVersionKind]*Item{}, schema.NewCatalog(client)
+	places, schemas := map[apischema.GroupVersionKind]*Item{}, placement.Schemas
+	if schemas == nil {
+		schemas = schema.NewCatalog(client)
+	}
 	positions := make(map[manifest.Key]int, len(items))
 	for _, item := range items {
 		gvk := item.decoded.GVK()

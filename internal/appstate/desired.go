@@ -122,8 +122,8 @@ func (sc *Scope) placed(ctx context.Context, result *render.Result) (*placed, er
 	} else {
 		where := s.place
 		p.set, err = rollout.Load(ctx, sc.View.Client, result.Manifests, rollout.Placement{
-			Namespace: where.namespace,
-			Track:     func(o manifest.Object) { where.Tracking.Mark(o, where.instance, where.namespace) },
+			Namespace: where.namespace, Schemas: sc.View.Schemas,
+			Track: func(o manifest.Object) { where.Tracking.Mark(o, where.instance, where.namespace) },
 		})
 		if err != nil {
 			return nil, err
