@@ -68,7 +68,11 @@ func (sc *Scope) Compare(ctx context.Context, desired *Desired) *Comparison {
 	}
 	owned, unreadable := sc.owned(ctx, items)
 	declared, hooks := make(map[manifest.Key]bool, len(items)), map[manifest.Key]bool{}
+	unplaced := map[manifest.Key]bool{} // what items would be if their kind, which was not served, had no namespaces
 	for _, item := range items {
+		if item.Unserved != nil {
+			unplaced[manifest.Key{Group: item.Key.Group, Kind: item.Key.Kind, Name: item.Key.Name}] = true
+		}
 		if item.Hook {
 			hooks[item.Key] = true
 		} else {
@@ -80,7 +84,8 @@ func (sc *Scope) Compare(ctx context.Context, desired *Desired) *Comparison {
 	}
 	for _, entry := range owned {
 		if !declared[entry.Key] {
-			c.Objects, declared[entry.Key] = append(c.Objects, undeclared(entry, desired, hooks[entry.Key])), true
+			o := undeclared(entry, desired != nil && !unplaced[entry.Key], hooks[entry.Key])
+			c.Objects, declared[entry.Key] = append(c.Objects, o), true
 		}
 	}
 	for _, o := range slices.Concat(unreadable, sc.remembered(desired)) {
@@ -175,11 +180,12 @@ func (v *verdict) holdsFor(now *verdict) bool {
 		(len(v.Faults) == 0 || was.File == is.File && was.Line == is.Line && was.Text == is.Text)
 }
 
-func undeclared(entry *cluster.Entry, desired *Desired, nowHook bool) Object {
+// undeclared returns an object that no item names. Only if that is certain has it left the source.
+func undeclared(entry *cluster.Entry, certain, nowHook bool) Object {
 	o := Object{Key: entry.Key, Version: entry.Resource().Version, Live: entry}
 	switch {
 	case entry.Marks.Hook, nowHook:
-	case desired == nil:
+	case !certain:
 		o.Status = argo.SyncUnknown
 	default:
 		o.Status, o.Stale = argo.OutOfSync, true

@@ -43,12 +43,28 @@ func (sc *Scope) owned(ctx context.Context, items []*rollout.Item) (owned []*clu
 			faults[at] = sc.View.Watch(ctx, resource, at.namespace)
 		}
 	}
+	owned = sc.View.Owned()
+	watched := len(owned)
 	for _, o := range known {
-		if o.Err = faults[spotOf(o.Key)]; o.Err != nil && o.Status != "" {
+		_, found := slices.BinarySearchFunc(owned[:watched], o.Key, func(e *cluster.Entry, key manifest.Key) int {
+			return e.Key.Compare(key)
+		})
+		if o.Status == "" || found {
+			continue
+		}
+		resource := resources[spotOf(o.Key)]
+		// It may still be there: its kind may have no watch, or one that has failed just now.
+		if o.Err = faults[spotOf(o.Key)]; o.Err == nil && resource.Plural != "" && sc.Reach(o.Key) == nil {
+			var entry *cluster.Entry
+			if entry, o.Err = sc.View.Entry(ctx, resource, o.Key); entry != nil && entry.Owner == sc.Instance && !entry.Child {
+				owned = append(owned, entry)
+			}
+		}
+		if o.Err != nil {
 			unreadable = append(unreadable, o)
 		}
 	}
-	return slices.DeleteFunc(sc.View.Owned(), func(e *cluster.Entry) bool {
+	return slices.DeleteFunc(owned, func(e *cluster.Entry) bool {
 		return sc.Reach(e.Key) != nil || sc.managesNamespace(e.Key)
 	}), unreadable
 }

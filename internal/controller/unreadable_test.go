@@ -1,6 +1,8 @@
 package controller_test
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,19 +18,28 @@ import (
 	"github.com/plumbcd/plumb/kube"
 )
 
-// restartFailing starts Plumb anew. The requests that match get a status, until mend is called.
-func restartFailing(a *plumbtest.App, status int, match func(*http.Request) bool) (mend func()) {
-	var mended atomic.Bool
+// restartThrough starts Plumb anew, with its requests going through send.
+func restartThrough(a *plumbtest.App, send func(http.RoundTripper, *http.Request) (*http.Response, error)) {
 	a.Stop()
 	a.Start(func(o *serve.Options) {
 		o.Cluster.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return testenv.Transport(func(r *http.Request) (*http.Response, error) {
-				if !mended.Load() && match(r) {
-					return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(""))}, nil
-				}
-				return next.RoundTrip(r)
-			})
+			return testenv.Transport(func(r *http.Request) (*http.Response, error) { return send(next, r) })
 		})
+	})
+}
+
+func answerWith(status int) (*http.Response, error) {
+	return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(""))}, nil
+}
+
+// restartFailing starts Plumb anew. The requests that match get a status, until mend is called.
+func restartFailing(a *plumbtest.App, status int, match func(*http.Request) bool) (mend func()) {
+	var mended atomic.Bool
+	restartThrough(a, func(next http.RoundTripper, r *http.Request) (*http.Response, error) {
+		if !mended.Load() && match(r) {
+			return answerWith(status)
+		}
+		return next.RoundTrip(r)
 	})
 	return func() { mended.Store(true) }
 }
@@ -91,4 +102,86 @@ func TestARestartKeepsRandomValuesThatCannotBeReadAtFirst(t *testing.T) {
 	if a.Expect("sync=Synced", "phase=Succeeded"); password() != before {
 		t.Error("the password has changed")
 	}
+}
+
+// startDial syncs the Dial d, of a kind that has no namespaces and a group of its own.
+func startDial(t *testing.T, overrides string) (a *plumbtest.App, group string) {
+	t.Parallel()
+	in := plumbtest.New(t)
+	group = in.Control + ".example.com"
+	in.Apply(t, "", fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: dials.%s}, spec: {group: %[1]s, scope: Cluster, names: {kind: Dial, plural: dials},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group))
+	text := "{apiVersion: " + group + "/v1, kind: Dial, metadata: {name: d}}"
+	in.Repo.Commit(files{"app/dials.yaml": text, "app/all.yaml": configMap("c", "one")})
+	a = in.NewApp(overrides)
+	a.Expect("sync=Synced", "phase=Succeeded")
+	return a, group
+}
+
+// restartEditing starts Plumb anew, with a text replaced in the answers to some requests.
+func restartEditing(a *plumbtest.App, old, text string, edit, fail func(*http.Request) bool) {
+	restartThrough(a, func(next http.RoundTripper, r *http.Request) (*http.Response, error) {
+		if fail(r) {
+			return answerWith(http.StatusServiceUnavailable)
+		}
+		response, err := next.RoundTrip(r)
+		if err == nil && edit(r) {
+			var body []byte
+			body, err = io.ReadAll(response.Body)
+			response.Body.Close()
+			response.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(old), []byte(text))))
+		}
+		return response, err
+	})
+}
+
+// restartWithout starts Plumb anew as if a group were an aggregated API that is down, until mend is called.
+func restartWithout(a *plumbtest.App, group string) (mend func()) {
+	var mended atomic.Bool
+	restartEditing(a, group, "other."+group, endsIn("/apis"), func(r *http.Request) bool {
+		return !mended.Load() && strings.HasPrefix(r.URL.Path, "/apis/"+group)
+	})
+	return func() { mended.Store(true) }
+}
+
+func TestAnAPIThatComesBackLosesNoObjectWithoutANamespace(t *testing.T) {
+	a, group := startDial(t, healing)
+	identity := func() string {
+		meta := a.Get(t, group+"/v1", "Dial", "", "d").Map("metadata")
+		return meta.String("uid") + meta.String("deletionTimestamp")
+	}
+	before := identity()
+	mend := restartWithout(a, group)
+	a.Expect("sync=Unknown", "asking the cluster about "+group)
+	mend()
+	if a.Expect("sync=Synced", "phase=Succeeded"); identity() != before {
+		t.Error("the object has been pruned")
+	}
+}
+
+func TestADeletionWaitsForAnAPIThatIsDown(t *testing.T) {
+	a, group := startDial(t, automated+"\nmetadata: {finalizers: [resources-finalizer.argocd.argoproj.io/background]}")
+	mend := restartWithout(a, group)
+	a.Remove()
+	a.Expect("DeletionError=", "asking the cluster about "+group)
+	mend()
+	if wantGone(t, a, "Application", ""); a.Get(t, group+"/v1", "Dial", "", "d") != nil {
+		t.Error("the object has been left behind")
+	}
+}
+
+func TestAKindThatCannotBeWatchedIsPruned(t *testing.T) {
+	a, group := startDial(t, "spec: {syncPolicy: {automated: {prune: true}, syncOptions: [PrunePropagationPolicy=background]}}")
+	never := func(*http.Request) bool { return false }
+	restartEditing(a, `"deletecollection","get","list","patch","create","update","watch"`,
+		`"get","list","patch","create","update"`, endsIn("/apis"), never)
+	a.Refresh()
+	a.Push(files{"app/dials.yaml": ""})
+	testenv.Eventually(t, func() error {
+		if a.Get(t, group+"/v1", "Dial", "", "d") != nil {
+			return errors.New("the object has been left behind")
+		}
+		return nil
+	})
 }
