@@ -236,7 +236,8 @@ func (j *job) intend(live manifest.Object, ignore *diff.Ignore) intent {
 		return in
 	}
 	in = j.replan(in, concession{})
-	if p, scaled := in.plan, j.scaled(live); (ignore != nil || scaled) && (len(p.Changes) > 0 || p.Unclaimed || p.Drops) {
+	p, scaled := in.plan, j.scaled(live)
+	if (ignore != nil || scaled) && (len(p.Changes) > 0 || p.Unclaimed || p.Drops) {
 		sparing := diff.Sparing{Type: j.kind, Ignore: ignore, Scaled: scaled, Sweeping: j.Replace || j.RemoveAdded}
 		in.desired, in.borrowed, in.ignoreErr = diff.Spare(j.prepared, live, sparing)
 		in = j.replan(in, concession{})

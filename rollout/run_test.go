@@ -128,9 +128,10 @@ func TestLoadAsksASharedCatalogForNoSchemaTwice(t *testing.T) {
 		}
 		return 0
 	})
+	manifests := pack(t, gears("load.example.com", "labels")...)
 	placement := rollout.Placement{Schemas: schema.NewCatalog(client)}
 	for _, first := range []bool{true, false} {
-		if _, err := rollout.Load(t.Context(), client, pack(t, gears("load.example.com", "labels")...), placement); err != nil {
+		if _, err := rollout.Load(t.Context(), client, manifests, placement); err != nil {
 			t.Fatal(err)
 		}
 		if sent := requests.Swap(0); (sent > 0) != first {

@@ -38,7 +38,8 @@ func disturbed(t *testing.T, answer func(*http.Request) int) *kube.Client {
 func workload(name string, replicas int, image string) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {replicas: %d,
   selector: {matchLabels: {app: %[1]s}},
-  template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: %[3]s}]}}}}`, name, replicas, image)
+  template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: %[3]s}]}}}}`,
+		name, replicas, image)
 }
 
 func TestReplicasWhileAutoscalersCannotBeListed(t *testing.T) {
@@ -78,8 +79,9 @@ func TestReplicasWhileAutoscalersCannotBeListed(t *testing.T) {
 			}
 			cluster.Apply(t, namespace, `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h},
   spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: scaled}}}`)
-			if _, err := cluster.Client.Patch(t.Context(), request.Items[0].Resource, namespace, "scaled", types.MergePatchType,
-				[]byte(`{"spec":{"replicas":2}}`), kube.WriteOptions{Manager: "scaler", Subresource: "scale"}); err != nil {
+			if _, err := cluster.Client.Patch(t.Context(), request.Items[0].Resource, namespace, "scaled",
+				types.MergePatchType, []byte(`{"spec":{"replicas":2}}`),
+				kube.WriteOptions{Manager: "scaler", Subresource: "scale"}); err != nil {
 				t.Fatal(err)
 			}
 

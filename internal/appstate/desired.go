@@ -81,7 +81,7 @@ func (sc *Scope) RecoverRandom(ctx context.Context, in *Inputs, comparison *Comp
 			if o := &comparison.Objects[at]; o.Live != nil && o.Live.Owner == sc.Instance {
 				return o.Live.Object(), nil
 			} else if o.Live == nil && o.Err != nil {
-				return nil, fmt.Errorf("%s has random values, which cannot be kept while it cannot be read: %w", key, o.Err)
+				return nil, fmt.Errorf("the random values of %s cannot be kept, as it cannot be read: %w", key, o.Err)
 			}
 		}
 		return nil, nil

@@ -56,7 +56,8 @@ func (sc *Scope) owned(ctx context.Context, items []*rollout.Item) (owned []*clu
 		// It may still be there: its kind may have no watch, or one that has failed just now.
 		if o.Err = faults[spotOf(o.Key)]; o.Err == nil && resource.Plural != "" && sc.Reach(o.Key) == nil {
 			var entry *cluster.Entry
-			if entry, o.Err = sc.View.Entry(ctx, resource, o.Key); entry != nil && entry.Owner == sc.Instance && !entry.Child {
+			entry, o.Err = sc.View.Entry(ctx, resource, o.Key)
+			if entry != nil && entry.Owner == sc.Instance && !entry.Child {
 				owned = append(owned, entry)
 			}
 		}

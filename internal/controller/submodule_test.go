@@ -18,7 +18,8 @@ func TestSwitchingSubmodulesNeedsNoHardRefresh(t *testing.T) {
 		in.Repo.Git("commit", "-qm", "Add the submodule")
 	}
 	commit(modules)
-	a := in.NewApp("spec: {source: {directory: {recurse: true}}, syncPolicy: {automated: {prune: true, selfHeal: true}}}")
+	a := in.NewApp("spec: {source: {directory: {recurse: true}}, " +
+		"syncPolicy: {automated: {prune: true, selfHeal: true}}}")
 	wantValue(t, a, "lib", "one")
 	for _, step := range [][2]string{{"false", ""}, {"true", "one"}} {
 		in.Apply(t, in.Control, `{apiVersion: v1, kind: ConfigMap,

@@ -67,8 +67,9 @@ func TestAScaledWorkloadKeepsItsReplicasWhileAutoscalersCannotBeListed(t *testin
 			a.Stop()
 			a.Apply(t, a.Name, `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h},
   spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: scaled}}}`)
-			if _, err := a.Client.Patch(t.Context(), a.Resource(t, "apps/v1", "Deployment"), a.Name, "scaled", types.MergePatchType,
-				[]byte(`{"spec":{"replicas":2}}`), kube.WriteOptions{Manager: "scaler", Subresource: "scale"}); err != nil {
+			if _, err := a.Client.Patch(t.Context(), a.Resource(t, "apps/v1", "Deployment"), a.Name, "scaled",
+				types.MergePatchType, []byte(`{"spec":{"replicas":2}}`),
+				kube.WriteOptions{Manager: "scaler", Subresource: "scale"}); err != nil {
 				t.Fatal(err)
 			}
 			commit := a.Repo.Commit(files{"app/all.yaml": sized("scaled", 1) + sized("plain", 0)})
@@ -172,7 +173,8 @@ func TestADeletionWaitsForAnAPIThatIsDown(t *testing.T) {
 }
 
 func TestAKindThatCannotBeWatchedIsPruned(t *testing.T) {
-	a, group := startDial(t, "spec: {syncPolicy: {automated: {prune: true}, syncOptions: [PrunePropagationPolicy=background]}}")
+	a, group := startDial(t,
+		"spec: {syncPolicy: {automated: {prune: true}, syncOptions: [PrunePropagationPolicy=background]}}")
 	never := func(*http.Request) bool { return false }
 	restartEditing(a, `"deletecollection","get","list","patch","create","update","watch"`,
 		`"get","list","patch","create","update"`, endsIn("/apis"), never)
