@@ -23,7 +23,7 @@ func (p *pass) recoverRandom(ctx context.Context, inputs *appstate.Inputs) (bool
 	if was == nil || p.desired == nil || p.refresh == "hard" || note(last, extraNote) != p.desired.Extra ||
 		!argo.Equal(was.AllSources(), p.desired.AllSources()) ||
 		!slices.ContainsFunc(p.desired.Result.Types, func(t string) bool { return t != render.TypeDirectory }) ||
-		!slices.ContainsFunc(p.comparison.Objects, func(o appstate.Object) bool { return len(o.Changes) > 0 }) {
+		!slices.ContainsFunc(p.comparison.Objects, mayDiffer) {
 		return false, nil
 	}
 	if !slices.Equal(was.AllRevisions(), inputs.AllRevisions()) {
@@ -36,3 +36,5 @@ func (p *pass) recoverRandom(ctx context.Context, inputs *appstate.Inputs) (bool
 	}
 	return p.scope.RecoverRandom(ctx, inputs, p.comparison)
 }
+
+func mayDiffer(o appstate.Object) bool { return len(o.Changes) > 0 || o.Live == nil && o.Err != nil }

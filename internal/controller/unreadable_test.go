@@ -88,8 +88,9 @@ func TestAScaledWorkloadKeepsItsReplicasWhileAutoscalersCannotBeListed(t *testin
 func TestARestartKeepsRandomValuesThatCannotBeReadAtFirst(t *testing.T) {
 	t.Parallel()
 	in := plumbtest.New(t)
+	onlySecret, _, _ := strings.Cut(randomChart, "---") // so that nothing that can be read differs
 	in.Repo.Commit(files{
-		"app/Chart.yaml": "{apiVersion: v2, name: c, version: 1.0.0}", "app/templates/all.yaml": randomChart,
+		"app/Chart.yaml": "{apiVersion: v2, name: c, version: 1.0.0}", "app/templates/all.yaml": onlySecret,
 		"app/values.yaml": "{v: one, mixed: a}",
 	})
 	a := in.NewApp(healing)
