@@ -26,6 +26,8 @@ type API struct {
 	Resources []Resource
 	// APIVersions lists each group/version and group/version/Kind, sorted, as Helm's capabilities do.
 	APIVersions []string
+	// Down lists the group/versions of aggregated APIs that do not answer. Their kinds may be missing above.
+	Down []string
 
 	byKind map[schema.GroupVersionKind]Resource // the preferred version is also under the empty one
 }
@@ -36,8 +38,11 @@ func (a *API) Find(gvk schema.GroupVersionKind) (Resource, bool) {
 	return r, ok
 }
 
-func newAPI(version string, resources []Resource) *API {
-	api := &API{Version: version, Resources: resources, byKind: make(map[schema.GroupVersionKind]Resource)}
+func newAPI(version string, resources []Resource, down []string) *API {
+	api := &API{
+		Version: version, Resources: resources, APIVersions: slices.Clone(down), Down: down,
+		byKind: make(map[schema.GroupVersionKind]Resource),
+	}
 	for _, r := range slices.Backward(resources) {
 		api.byKind[r.GroupVersionKind], api.byKind[r.GroupKind().WithVersion("")] = r, r
 		api.APIVersions = append(api.APIVersions, r.APIVersion(), r.APIVersion()+"/"+r.Kind)
@@ -127,6 +132,7 @@ type groupList struct {
 		} `json:"metadata"`
 		Versions []struct {
 			Version   string `json:"version"`
+			Freshness string `json:"freshness"`
 			Resources []struct {
 				Resource     string `json:"resource"`
 				ResponseKind struct {
@@ -147,6 +153,7 @@ func (d *discovery) load(ctx context.Context) (*API, error) {
 		return nil, err
 	}
 	var resources []Resource
+	var down []string
 	for _, root := range []string{"/api", "/apis"} {
 		var groups groupList
 		if err := d.client.read(ctx, Request{Path: root, Accept: aggregated}, &groups); err != nil {
@@ -155,6 +162,9 @@ func (d *discovery) load(ctx context.Context) (*API, error) {
 		for _, group := range groups.Items {
 			for _, v := range group.Versions {
 				gv := schema.GroupVersion{Group: group.Metadata.Name, Version: v.Version}
+				if v.Freshness == "Stale" { // a chart that did not find it would drop objects, which would be pruned
+					down = append(down, gv.String())
+				}
 				for _, r := range v.Resources {
 					if kind := r.ResponseKind.Kind; kind != "" {
 						resources = append(resources, Resource{gv.WithKind(kind), r.Resource, r.Scope == "Namespaced", r.Verbs})
@@ -163,7 +173,7 @@ func (d *discovery) load(ctx context.Context) (*API, error) {
 			}
 		}
 	}
-	return newAPI(version.GitVersion, resources), nil
+	return newAPI(version.GitVersion, resources, down), nil
 }
 
 // add asks about one group-version, which is answered sooner after a change than aggregated discovery is.
@@ -189,7 +199,7 @@ func (d *discovery) add(ctx context.Context, gv schema.GroupVersion) (*API, erro
 		}
 	}
 	if len(added) > 0 {
-		api = newAPI(api.Version, slices.Concat(api.Resources, added))
+		api = newAPI(api.Version, slices.Concat(api.Resources, added), api.Down)
 		d.current.Store(api)
 	}
 	return api, nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -147,4 +148,20 @@ func TestFollowListsAgainWhenItsWatchHasExpired(t *testing.T) {
 	cluster.Delete(t, "v1", "ConfigMap", namespace, "missed")
 	cluster.Apply(t, namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: late}}")
 	holds("late")
+}
+
+func TestAnAggregatedAPIThatIsDownStaysAmongTheAPIVersions(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Start(t, testenv.Options{})
+	cluster.Apply(t, "", `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.down.example},
+  spec: {group: down.example, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
+    service: {namespace: default, name: absent}}}`)
+	testenv.Eventually(t, func() error {
+		cluster.Client.Rediscover()
+		api, err := cluster.Client.API(t.Context())
+		if err == nil && !slices.Contains(api.APIVersions, "down.example/v1") {
+			err = errors.New("it is not listed")
+		}
+		return err
+	})
 }
