@@ -2,6 +2,7 @@ package local
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -107,6 +108,33 @@ func TestDiffNeedsOnlyTheRightToGet(t *testing.T) {
 		if plan.Summary() != "1 to create, 1 to update" || warned != (config == reader) {
 			t.Errorf("got %+v", plan.Report)
 		}
+	}
+}
+
+func TestDiffJudgesNoReplicasWhileAutoscalersCannotBeListed(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Shared(t)
+	namespace := cluster.Namespace(t)
+	o := Options{Paths: []string{workloads(t, 2)}, Namespace: namespace, App: namespace}
+	synced(t, o)
+	cluster.Patch(t, "apps/v1", "Deployment", namespace, "app-1", "kubectl-edit", `{"spec": {"replicas": 1}}`)
+	config := rest.CopyConfig(cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return testenv.Transport(func(r *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "/horizontalpodautoscalers") {
+				return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody}, nil
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	w, apps := load(t, config, o)
+	plan, err := w.Plan(t.Context(), apps, SyncOptions{DiffOnly: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(plan.Errors); len(plan.Errors) != 1 || !strings.Contains(got, "app-1.yaml") ||
+		!strings.Contains(got, "whether an autoscaler sets its replicas") {
+		t.Errorf("the errors are %s", got)
 	}
 }
 

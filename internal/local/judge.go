@@ -65,7 +65,13 @@ func (p *Plan) judge(ctx context.Context, part *part, item *rollout.Item, survey
 		return j
 	}
 	compared := target
-	compared.Replace, compared.Scaled = false, target.Scaled || live != nil && survey.Scaled(ctx, item.Key)
+	if compared.Replace = false; live["spec"] != nil {
+		if err := rollout.NoteScaler(ctx, survey.Live, item.Key, &compared.Options); err != nil &&
+			diff.Rescales(m.Object, live) {
+			j.fault = m.Fault(nil, err)
+			return j
+		}
+	}
 	verdict := p.applier.Compare(ctx, compared, live)
 	for _, fault := range verdict.Faults {
 		j.warnings = errors.Join(j.warnings, fault)

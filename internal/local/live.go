@@ -91,6 +91,9 @@ func (w *Workspace) findTracked(ctx context.Context, namespaces []string) (map[s
 	}
 	var mu sync.Mutex
 	owned, unread := map[string][]tracked{}, map[string]bool{}
+	for _, version := range w.Cluster.api.Down {
+		unread[version] = true
+	}
 	list := func(r kube.Resource, namespace string) error {
 		selection := kube.Selection{Resource: r, Namespace: namespace, MetadataOnly: true}
 		_, err := w.Cluster.client.Each(ctx, selection, func(data []byte) error {
