@@ -23,7 +23,8 @@ type Desired struct {
 	Items              []*rollout.Item
 	Excluded, Repeated []manifest.Key
 
-	api *kube.API
+	api   *kube.API
+	reads []manifest.Key // see Inputs
 }
 
 // Scrub takes out of a text the Helm values that came from Secrets.
@@ -94,7 +95,9 @@ func (sc *Scope) Place(ctx context.Context, in *Inputs, result *render.Result) (
 	if err != nil {
 		return nil, err
 	}
-	desired := &Desired{Deployed: in.Deployed, Extra: in.Extra, Result: result, Repeated: p.set.Repeated, api: p.api}
+	desired := &Desired{
+		Deployed: in.Deployed, Extra: in.Extra, Result: result, Repeated: p.set.Repeated, api: p.api, reads: in.reads,
+	}
 	for _, item := range p.set.Items {
 		if sc.Settings.Excludes(sc.To.Server, item.Key.GroupKind()) {
 			desired.Excluded = append(desired.Excluded, item.Key)
@@ -104,6 +107,11 @@ func (sc *Scope) Place(ctx context.Context, in *Inputs, result *render.Result) (
 	}
 	sc.declare(in.reads)
 	return desired, nil
+}
+
+// PlaceAgain fits an earlier render to the cluster and the settings as they are now.
+func (sc *Scope) PlaceAgain(ctx context.Context, old *Desired) (*Desired, error) {
+	return sc.Place(ctx, &Inputs{Deployed: old.Deployed, Extra: old.Extra, reads: old.reads}, old.Result)
 }
 
 func (sc *Scope) placed(ctx context.Context, result *render.Result) (*placed, error) {

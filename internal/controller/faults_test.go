@@ -66,6 +66,25 @@ func TestAnUnreachableRepositoryWarnsFirstAndRecoversByItself(t *testing.T) {
 	wantValue(t, a, "c", "two")
 }
 
+func TestTheLastComparisonOutlastsAChangeToTheClustersKinds(t *testing.T) {
+	a := start(t, healing, configMap("c", "one"))
+	a.Expect("sync=Synced", "phase=Succeeded")
+	a.Repo.SetDown(true)
+	push(a, configMap("c", "two"))
+	a.Expect("sync=Synced", "ComparisonWarning=compared with the last revision")
+	a.Apply(t, "", fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: knobs.%s}, spec: {group: %[1]s, scope: Cluster, names: {kind: Knob, plural: knobs},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, a.Name+".example.com"))
+	// Once this one is Synced, Plumb knows the new kind.
+	other := testenv.NewRepo(t)
+	other.Commit(files{"app/knob.yaml": "{apiVersion: " + a.Name + ".example.com/v1, kind: Knob, metadata: {name: k}}"})
+	a.NewApp(fmt.Sprintf("spec: {source: {repoURL: %q}, syncPolicy: {automated: {}}}", other.URL)).Expect("sync=Synced")
+	a.Patch(t, "v1", "ConfigMap", a.Name, "c", "kubectl-edit", `{"data":{"v":"drifted"}}`)
+	a.Expect("sync=OutOfSync", "ComparisonWarning=compared with the last revision")
+	a.Edit("spec: {source: {path: other}}")
+	a.Expect("sync=Unknown", "ComparisonError=")
+}
+
 func TestAStatusThatCannotBeWrittenIsReportedAndEndsTheRefresh(t *testing.T) {
 	a := start(t, "", configMap("c", "one"))
 	frozen := a.Expect("sync=OutOfSync").Status.Sync.Revision

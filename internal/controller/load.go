@@ -47,6 +47,7 @@ func (p *pass) render(ctx context.Context, inputs *appstate.Inputs) {
 	if inputs != nil {
 		began := time.Now()
 		p.desired, p.fault = p.renderInputs(ctx, inputs, p.refresh == "hard")
+		p.desiredSpec = p.app.Stored.Spec
 		p.rest = min(renderRest*time.Since(began), longestRest)
 		p.status.Sync.Revision, p.status.Sync.Revisions = inputs.Revision, inputs.Revisions
 	}
@@ -63,8 +64,7 @@ func (p *pass) render(ctx context.Context, inputs *appstate.Inputs) {
 	case refused:
 		p.desired = nil
 		p.conditions.Add(argo.InvalidSpecError, p.fault)
-	case p.desired != nil && !p.refreshing && errors.Is(p.fault, source.ErrUnavailable) && time.Since(p.failingSince) < sourceGrace &&
-		p.stored != nil && bytes.Equal(p.stored.Stored.Spec, p.app.Stored.Spec) && p.scope.Current(ctx, p.desired):
+	case p.keepLastRender(ctx):
 		p.conditions.Addf(argo.ComparisonWarning, "compared with the last revision that could be read: %w", p.fault)
 		p.c.metrics.failed(stageSource)
 	default:
@@ -76,6 +76,17 @@ func (p *pass) render(ctx context.Context, inputs *appstate.Inputs) {
 			p.c.metrics.failed(stageRender)
 		}
 	}
+}
+
+// keepLastRender reports whether desired still stands while its sources cannot be reached.
+func (p *pass) keepLastRender(ctx context.Context) bool {
+	if p.desired == nil || p.refreshing || !errors.Is(p.fault, source.ErrUnavailable) ||
+		time.Since(p.failingSince) >= sourceGrace || !bytes.Equal(p.desiredSpec, p.app.Stored.Spec) {
+		return false
+	}
+	var err error
+	p.desired, err = p.scope.PlaceAgain(ctx, p.desired)
+	return err == nil
 }
 
 // renderInputs refuses to read as a plain folder a source that a plugin has discovered before. The plugin's sidecar is

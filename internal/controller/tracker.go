@@ -68,6 +68,8 @@ type memory struct {
 	scope   *appstate.Scope // nil if the spec is refused
 	desired *appstate.Desired
 	timer   *time.Timer
+	// desiredSpec is the spec for which desired was rendered.
+	desiredSpec []byte
 
 	// stored is the Application as the last pass left it, and wanted a digest of the status that it asked for.
 	stored *argo.Application
