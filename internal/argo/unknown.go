@@ -2,7 +2,8 @@ package argo
 
 import (
 	"cmp"
-	"fmt"
+	"hash/maphash"
+	"reflect"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -38,6 +39,9 @@ func KeepUnknown[T any](stored []byte, next *T) ([]byte, error) {
 
 // restore adds to next what stored has and known lacks.
 func restore(stored, known, next any) {
+	if reflect.DeepEqual(stored, known) {
+		return // as in free-form values, however deep they nest
+	}
 	switch next := next.(type) {
 	case map[string]any:
 		members, _ := stored.(map[string]any)
@@ -122,21 +126,29 @@ func restoreItems(stored, known, next []any) {
 type changedItem struct {
 	index    int
 	id, name string
-	values   map[string]bool // each with its path
+	values   map[placedValue]bool
 }
+
+// A placedValue is a value and the hash of the path to it, which may be far longer than the value.
+type placedValue struct {
+	path  uint64
+	value any
+}
+
+var pathSeed = maphash.MakeSeed()
 
 func describe(index int, item any) changedItem {
 	o, _ := item.(map[string]any)
-	c := changedItem{index, manifest.Object(o).String("id"), manifest.Object(o).String("name"), map[string]bool{}}
-	c.collect("", o)
+	c := changedItem{index, manifest.Object(o).String("id"), manifest.Object(o).String("name"), map[placedValue]bool{}}
+	c.collect(0, o)
 	return c
 }
 
-func (c changedItem) collect(path string, value any) {
+func (c changedItem) collect(path uint64, value any) {
 	switch value := value.(type) {
 	case map[string]any:
 		for name, member := range value {
-			c.collect(path+"."+name, member)
+			c.collect(maphash.Comparable(pathSeed, placedValue{path, name}), member)
 		}
 	case []any:
 		for _, item := range value {
@@ -144,7 +156,7 @@ func (c changedItem) collect(path string, value any) {
 		}
 	default:
 		if value != "" {
-			c.values[fmt.Sprint(path, "=", value)] = true
+			c.values[placedValue{path, value}] = true
 		}
 	}
 }
@@ -154,7 +166,7 @@ func (c changedItem) likeness(other changedItem) (n int) {
 	if c.id != other.id {
 		return 0
 	} else if c.name != "" && c.name == other.name {
-		n = len(c.values)
+		n = len(c.values) + len(other.values)
 	}
 	for value := range other.values {
 		if c.values[value] {
