@@ -73,17 +73,38 @@ func (f Forms) Hider() func(string) string {
 		var out strings.Builder
 		done := 0 // what comes before has been written or hidden
 		for i := 0; i+shortest <= len(text); i++ {
-			for _, form := range byStart[text[i:i+shortest]] {
-				if i+len(form) > done && strings.HasPrefix(text[i:], form) {
-					if i >= done {
-						out.WriteString(text[done:i] + sign)
-					}
-					done = i + len(form)
+			if n := longestPrefix(byStart[text[i:i+shortest]], text[i:]); n > 0 {
+				if i >= done {
+					out.WriteString(text[done:i] + sign)
 				}
+				done = max(done, i+n)
 			}
 		}
 		return out.String() + text[done:]
 	}
+}
+
+// longestPrefix returns the length of the longest of some sorted forms that a text starts with, or 0. It searches,
+// since thousands of a file's lines may start alike.
+func longestPrefix(forms []string, text string) int {
+	for len(forms) > 0 {
+		at, found := slices.BinarySearch(forms, text)
+		if found {
+			return len(text)
+		} else if at == 0 {
+			break
+		}
+		// A prefix of the text is also one of the last form before it.
+		before, shared := forms[at-1], 0
+		if strings.HasPrefix(text, before) {
+			return len(before)
+		}
+		for before[shared] == text[shared] {
+			shared++
+		}
+		forms, text = forms[:at-1], text[:shared]
+	}
+	return 0
 }
 
 // Strict returns a hider of a JSON value that also takes out its booleans, and its shortest forms where they stand as
