@@ -47,7 +47,11 @@ func (m *Mirror[T]) catchUp(ctx context.Context, client *kube.Client) error {
 	} else if err != nil {
 		return err
 	}
-	for _, name := range m.advance(version, listed) {
+	behind, ok := m.advance(*scope, version, listed)
+	if !ok {
+		return m.catchUp(ctx, client)
+	}
+	for _, name := range behind {
 		object, err := client.Call(ctx, m.resource, name.Namespace, name.Name, kube.Request{})
 		if err == nil {
 			m.Written(object)
@@ -60,9 +64,13 @@ func (m *Mirror[T]) catchUp(ctx context.Context, client *kube.Client) error {
 }
 
 // advance drops the objects that a list shows to be gone, and returns those of which it has a newer version.
-func (m *Mirror[T]) advance(version string, listed map[Name]kube.Header) (behind []Name) {
+// It refuses the list of a scope that the mirror no longer follows, which may lack whole namespaces.
+func (m *Mirror[T]) advance(scope, version string, listed map[Name]kube.Header) (behind []Name, ok bool) {
 	m.changing.Lock()
 	defer m.changing.Unlock()
+	if *m.scope.Load() != scope {
+		return nil, false
+	}
 	if m.lead == nil || kube.Newer(version, m.lead.version) {
 		m.lead = &lead{version, map[Name]string{}}
 		for name, header := range listed {
@@ -80,7 +88,7 @@ func (m *Mirror[T]) advance(version string, listed map[Name]kube.Header) (behind
 			behind = append(behind, name)
 		}
 	}
-	return behind
+	return behind, true
 }
 
 func (m *Mirror[T]) dropOlder(name Name, version string) {

@@ -92,3 +92,38 @@ func TestCatchUpDoesNotDependOnTheWatch(t *testing.T) {
 	})
 	expect("changed:new deleted:later last:later made:new replaced:new same:old")
 }
+
+func TestCatchUpKeepsTheNamespacesThatAreAddedMeanwhile(t *testing.T) {
+	cluster := testenv.Shared(t)
+	namespace, other := cluster.Install(t), cluster.Namespace(t)
+	cluster.Apply(t, other, `{apiVersion: `+version+`, kind: Application, metadata: {name: app},
+		spec: {destination: {}, project: default}}`)
+	var s *store.Store
+	widen := sync.OnceFunc(func() {
+		cluster.Apply(t, namespace, `{apiVersion: v1, kind: ConfigMap, data: {application.namespaces: `+other+`},
+			metadata: {name: argocd-cmd-params-cm, labels: {app.kubernetes.io/part-of: argocd}}}`)
+		testenv.Eventually(t, func() error {
+			if s.Apps.Get(other, "app") == nil {
+				return errors.New("the namespace is not followed yet")
+			}
+			return nil
+		})
+	})
+	config := rest.CopyConfig(cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return testenv.Transport(func(r *http.Request) (*http.Response, error) {
+			if strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadataList") { // only CatchUp asks for that
+				widen()
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	client, _ := kube.NewClient(config)
+	s, err := store.Open(t.Context(), client, namespace)
+	if err == nil {
+		err = s.CatchUp(t.Context())
+	}
+	if err != nil || s.Apps.Get(other, "app") == nil {
+		t.Errorf("the Application has been dropped (%v)", err)
+	}
+}
