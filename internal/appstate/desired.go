@@ -114,6 +114,14 @@ func (sc *Scope) PlaceAgain(ctx context.Context, old *Desired) (*Desired, error)
 	return sc.Place(ctx, &Inputs{Deployed: old.Deployed, Extra: old.Extra, reads: old.reads}, old.Result)
 }
 
+// KeepOnly lets go of the render that an operation needed beside desired.
+func (sc *Scope) KeepOnly(desired *Desired) {
+	if s := sc.session; len(s.recent) > 1 {
+		s.recent = slices.DeleteFunc(s.recent, func(p *placed) bool { return p.result != desired.Result })
+		sc.declare(desired.reads)
+	}
+}
+
 func (sc *Scope) placed(ctx context.Context, result *render.Result) (*placed, error) {
 	s := sc.session
 	api, err := sc.View.Client.API(ctx)

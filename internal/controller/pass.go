@@ -97,6 +97,9 @@ func (p *pass) run(ctx context.Context) {
 		return
 	}
 	p.report(ctx)
+	if state := p.status.OperationState; p.scope != nil && p.desired != nil && (state == nil || state.Phase.Done()) {
+		p.scope.KeepOnly(p.desired)
+	}
 	p.c.metrics.reconciled(p.app, p.server(), time.Since(started))
 	p.setAlarm()
 }

@@ -25,7 +25,7 @@ type Options struct {
 	CPULimit    time.Duration // for one run of a tool; 20 s
 	MemoryLimit int           // for one worker, in bytes; 1 GiB
 	IdleTimeout time.Duration // after which a worker exits; 1 s
-	CacheSize   int           // in bytes, not counting results that callers hold; 128 MiB
+	CacheSize   int           // in bytes, not counting results that callers hold; 64 MiB
 	PluginDir   string        // where sidecars put their sockets; plugin.SocketDir()
 }
 
@@ -124,7 +124,7 @@ func New(o Options) *Renderer {
 	o.IdleTimeout = cmp.Or(o.IdleTimeout, time.Second)
 	return &Renderer{
 		pool:    newPool(o),
-		cache:   newCache(cmp.Or(o.CacheSize, 128<<20)),
+		cache:   newCache(cmp.Or(o.CacheSize, 64<<20)),
 		plugins: plugin.NewRegistry(cmp.Or(o.PluginDir, plugin.SocketDir())),
 		running: map[flight]chan struct{}{},
 	}
