@@ -94,6 +94,9 @@ func (sc *Scope) Compare(ctx context.Context, desired *Desired) *Comparison {
 		}
 	}
 	slices.SortFunc(c.Objects, func(a, b Object) int { return a.Key.Compare(b.Key) })
+	if slices.ContainsFunc(c.Objects, sc.goesUnseen) {
+		sc.View.Remind()
+	}
 	if c.Sync = argo.SyncUnknown; desired != nil {
 		c.Sync = sc.syncStatus(c.Objects)
 	}
@@ -101,6 +104,12 @@ func (sc *Scope) Compare(ctx context.Context, desired *Desired) *Comparison {
 		c.Health.Status = health.Unknown
 	}
 	return &c
+}
+
+// goesUnseen reports whether an object is on its way out, and no event will say when it has gone.
+func (sc *Scope) goesUnseen(o Object) bool {
+	return o.Live != nil && !o.Live.Resource().Allows("watch") &&
+		(o.Live.Deleting || !sc.App.Meta.DeletionTimestamp.IsZero())
 }
 
 func (sc *Scope) read(ctx context.Context, item *rollout.Item) Object {

@@ -18,6 +18,9 @@ import (
 // firstListWait is how long after its start a list is waited for. Later, its holders are told when it has ended.
 const firstListWait = 20 * time.Second
 
+// reminderDelay spaces the looks at an object of which no watch can tell.
+const reminderDelay = 2 * time.Second
+
 // A View is one Application's use of a cluster. It keeps alive the watches that it reads from, and tells of changes
 // to the objects that the Application owns or declares. It is a rollout.Live and a rollout.ScalerFinder.
 type View struct {
@@ -28,6 +31,7 @@ type View struct {
 	watches map[*watch]bool // true if read since the last Settle
 	wants   []manifest.Key
 	closed  func()
+	reminds bool
 }
 
 // View returns a view for the Application of that instance name. wake must not block.
@@ -90,6 +94,23 @@ func (v *View) Close() {
 	if v.closed != nil {
 		v.closed()
 	}
+}
+
+// Remind wakes the view in a while, for a change that is awaited in a kind that cannot be watched.
+func (v *View) Remind() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.reminds {
+		return
+	}
+	v.reminds = true
+	time.AfterFunc(reminderDelay, func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if v.reminds = false; slices.Contains(v.views[v.instance], v) {
+			v.wake(true)
+		}
+	})
 }
 
 // Prefetch starts to watch a kind without waiting, so that several lists run side by side.

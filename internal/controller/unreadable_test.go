@@ -2,7 +2,6 @@ package controller_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -173,18 +172,44 @@ func TestADeletionWaitsForAnAPIThatIsDown(t *testing.T) {
 	}
 }
 
-func TestAKindThatCannotBeWatchedIsPruned(t *testing.T) {
-	a, group := startDial(t,
-		"spec: {syncPolicy: {automated: {prune: true}, syncOptions: [PrunePropagationPolicy=background]}}")
+// startUnwatchedDial is startDial for a kind that discovery says cannot be watched.
+func startUnwatchedDial(t *testing.T, overrides string) (a *plumbtest.App, wantNoDial func()) {
+	a, group := startDial(t, overrides)
 	never := func(*http.Request) bool { return false }
 	restartEditing(a, `"deletecollection","get","list","patch","create","update","watch"`,
 		`"get","list","patch","create","update"`, endsIn("/apis"), never)
 	a.Refresh()
-	a.Push(files{"app/dials.yaml": ""})
-	testenv.Eventually(t, func() error {
+	return a, func() {
+		t.Helper()
 		if a.Get(t, group+"/v1", "Dial", "", "d") != nil {
-			return errors.New("the object has been left behind")
+			t.Error("the object has been left behind")
 		}
-		return nil
-	})
+	}
+}
+
+func TestAKindThatCannotBeWatchedIsPruned(t *testing.T) {
+	a, wantNoDial := startUnwatchedDial(t,
+		"spec: {syncPolicy: {automated: {prune: true}, syncOptions: [PrunePropagationPolicy=background]}}")
+	// The test's own finalizer holds it, since the garbage collector may take long to hear of a new kind.
+	hold := func(finalizers string) {
+		a.Patch(t, a.Control+".example.com/v1", "Dial", "", "d", "test", `{"metadata":{"finalizers":`+finalizers+`}}`)
+	}
+	hold(`["example.com/hold"]`)
+	commit := a.Push(files{"app/dials.yaml": ""})
+	a.Expect("revision="+commit, "health=Progressing", "phase=Succeeded")
+	a.Refresh()
+	hold("null")
+	a.Expect("sync=Synced", "health=Healthy")
+	wantNoDial()
+}
+
+func TestADeletionEndsThoughAKindCannotBeWatched(t *testing.T) {
+	a, wantNoDial := startUnwatchedDial(t,
+		automated+"\nmetadata: {finalizers: [resources-finalizer.argocd.argoproj.io/background]}")
+	// With the ConfigMap gone, no event comes at all.
+	a.Expect("revision="+a.Push(files{"app/all.yaml": ""}), "sync=Synced", "phase=Succeeded")
+	a.Refresh()
+	a.Remove()
+	wantGone(t, a, "Application", "")
+	wantNoDial()
 }
