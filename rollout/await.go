@@ -10,8 +10,8 @@ import (
 	"github.com/plumbcd/plumb/manifest"
 )
 
-// unreadableRetry is when a sync looks again at an object that it could not read.
-const unreadableRetry = 2 * time.Second
+// blindRetry is when a sync looks again at an object that it cannot read, or cannot watch.
+const blindRetry = 2 * time.Second
 
 // await judges the running tasks of a wave, and returns what it still waits for. Unless all is set, or after a
 // failure, it waits only for hooks.
@@ -43,10 +43,12 @@ func (p *pass) judge(ctx context.Context, t *task) string {
 	if err == nil && t.stale == nil && (live == nil || t.isHook() && !IsHeld(live)) {
 		live, err = p.confirm(ctx, t)
 	}
-	if err != nil {
+	if err != nil || !t.resource().Allows("watch") {
 		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.again = unreadableRetry
+		p.again = blindRetry
+		p.mu.Unlock()
+	}
+	if err != nil {
 		return "to be readable: " + manifest.Summary(messageLimit, err)
 	}
 	if t.stale != nil {

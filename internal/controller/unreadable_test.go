@@ -213,3 +213,20 @@ func TestADeletionEndsThoughAKindCannotBeWatched(t *testing.T) {
 	wantGone(t, a, "Application", "")
 	wantNoDial()
 }
+
+func TestASyncSeesTheHealthOfAKindThatCannotBeWatched(t *testing.T) {
+	a, _ := startUnwatchedDial(t, automated)
+	group := a.Control + ".example.com"
+	a.Configure(fmt.Sprintf(`{"resource.customizations.health.%s_Dial": %q}`, group,
+		`return {status = (obj.metadata.labels or {}).ready and "Healthy" or "Progressing"}`))
+	a.Expect("health=Progressing")
+	a.Push(files{
+		"app/dials.yaml": "{apiVersion: " + group + "/v1, kind: Dial, metadata: {name: d, " +
+			"annotations: {argocd.argoproj.io/sync-wave: '-1'}}}",
+		"app/all.yaml": configMap("c", "two"),
+	})
+	a.Expect("phase=Running", "to be healthy")
+	a.Refresh()
+	a.Patch(t, group+"/v1", "Dial", "", "d", "test", `{"metadata":{"labels":{"ready":"yes"}}}`)
+	wantValue(t, a, "c", "two")
+}
