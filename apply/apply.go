@@ -77,8 +77,16 @@ type Options struct {
 	MaybeScaled bool
 	// RemoveAdded makes the fields that a person added count as changes, and removes them.
 	RemoveAdded bool
+	// Shield, if it covers the live object, turns off Replace and RemoveAdded.
+	Shield Shield
 	// DryRun makes Write store nothing.
 	DryRun bool
+}
+
+// A Shield keeps what others have added to some objects. It is asked about the very version that a write would
+// replace, which may be later than the one that the caller has.
+type Shield interface {
+	Covers(live manifest.Object) bool
 }
 
 // A Verdict says how a live object differs from git.
@@ -234,6 +242,9 @@ func (j *job) intend(live manifest.Object, ignore *diff.Ignore) intent {
 	in := intent{desired: j.prepared, live: live}
 	if live == nil {
 		return in
+	}
+	if j.Shield != nil && j.Shield.Covers(live) {
+		j.Replace, j.RemoveAdded = false, false
 	}
 	in = j.replan(in, concession{})
 	p, scaled := in.plan, j.scaled(live)

@@ -9,6 +9,7 @@ import (
 	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/internal/testenv"
 	"github.com/plumbcd/plumb/kube"
+	"github.com/plumbcd/plumb/manifest"
 	"github.com/plumbcd/plumb/schema"
 )
 
@@ -379,4 +380,28 @@ func TestManagedFieldsTellOfAScalerThatCannotBeListed(t *testing.T) {
 
 	s.edit("kubectl/scale", "{spec: {replicas: 2}}")
 	s.wantChanges("spec.replicas")
+}
+
+type shieldLabel string
+
+func (l shieldLabel) Covers(live manifest.Object) bool { return live.Label(string(l)) != "" }
+
+func TestAShieldIsAskedAboutTheVersionThatIsReplaced(t *testing.T) {
+	for name, force := range map[string]bool{"replaced": false, "recreated": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t).commit(deployment("replicas: 1"))
+			s.sync()
+			s.Replace, s.Force, s.Shield = true, force, shieldLabel("held")
+			s.edit("kubectl-edit", "{metadata: {labels: {other: a}}}")
+			s.commit(deployment("replicas: 2")).sync()
+			s.wantLive("{.spec.replicas} {.metadata.labels.other}", "2 ")
+
+			s.edit("kubectl-edit", "{metadata: {labels: {other: b}}}")
+			stale := s.live()
+			s.commit(deployment("replicas: 3")).applier.Compare(t.Context(), s.target(), stale)
+			s.edit("kubectl-edit", "{metadata: {labels: {held: c}}}")
+			must(s.applier.Write(t.Context(), s.target(), stale))
+			s.wantLive("{.spec.replicas} {.metadata.labels.other} {.metadata.labels.held}", "3 b c")
+		})
+	}
 }

@@ -112,6 +112,9 @@ func (j *job) recreate(ctx context.Context, live manifest.Object) (Result, error
 	}
 	o, uid := j.anew(live), live.String("metadata", "uid")
 	how := kube.DeleteOptions{Propagation: "Background", UID: uid, DryRun: j.DryRun}
+	if j.Shield != nil && j.alwaysRecreates() {
+		how.ResourceVersion = live.String("metadata", "resourceVersion")
+	}
 	if err := j.client.Delete(ctx, r, o.Namespace(), o.Name(), how); err != nil && !apierrors.IsNotFound(err) {
 		return Result{}, j.sanitize(err, live)
 	}

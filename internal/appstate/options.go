@@ -22,12 +22,16 @@ func (sc *Scope) Options() rollout.Options { return sc.App.Spec.Options() }
 // tune adds to an item's options what the Application and the settings say.
 func (sc *Scope) tune(item *rollout.Item, options *apply.Options) {
 	sc.session.ignores.Tune(sc.App, item, options)
-	// A parent must not undo the pause of its child.
 	if item.Key.GroupKind() == argo.Applications.GroupKind() {
-		if child := sc.session.loader.Store.Apps.Get(item.Key.Namespace, item.Key.Name); child != nil && child.HasPause() {
-			options.Replace, options.RemoveAdded = false, false
-		}
+		options.Shield = pausedChild{}
 	}
+}
+
+// pausedChild keeps a parent from undoing the pause of an Application.
+type pausedChild struct{}
+
+func (pausedChild) Covers(live manifest.Object) bool {
+	return argo.HoldsPause(live.Map("metadata", "annotations"))
 }
 
 // Ignores holds compiled ignoreDifferences rules. Once made it is safe for concurrent use.

@@ -89,8 +89,11 @@ func (a *Application) Pause(now time.Time) (until time.Time, why error) {
 }
 
 // HasPause reports whether the Application carries a pause, which may have expired.
-func (a *Application) HasPause() bool {
-	reason, paused := a.Meta.Annotations[PausedAnnotation]
-	_, limited := a.Meta.Annotations[PausedUntilAnnotation]
-	return (paused || limited) && reason != "false"
+func (a *Application) HasPause() bool { return HoldsPause(a.Meta.Annotations) }
+
+// HoldsPause is HasPause for an Application's annotations, as strings or as JSON values.
+func HoldsPause[V any](annotations map[string]V) bool {
+	reason, paused := annotations[PausedAnnotation]
+	_, limited := annotations[PausedUntilAnnotation]
+	return (paused || limited) && any(reason) != "false"
 }

@@ -133,22 +133,20 @@ func TestPauseHoldsAutomatedSyncUntilItExpires(t *testing.T) {
 	wantNone(t, a.Expect("sync=Synced"), "paused")
 }
 
+// The child is outside the control namespace, so that only the object itself can tell of its pause.
 func TestAParentDoesNotUndoAPause(t *testing.T) {
-	t.Parallel()
-	in := plumbtest.New(t)
-	child := func(label string) files {
-		return files{"child/README": "", "app/child.yaml": "{apiVersion: argoproj.io/v1alpha1, kind: Application, " +
-			"metadata: {name: child, labels: {v: " + label + "}, annotations: {argocd.argoproj.io/sync-options: Replace=true}}," +
-			"spec: {project: default, source: {repoURL: '" + in.Repo.URL + "', path: child}, destination: {name: in-cluster}}}"}
+	child := func(label string) string {
+		return "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: child, labels: {v: " + label +
+			"}, annotations: {argocd.argoproj.io/sync-options: Replace=true}}, spec: {project: default, destination: {}}}"
 	}
-	in.Repo.Commit(child("one"))
-	parent := in.NewApp("spec: {destination: {namespace: " + in.Control + "}, syncPolicy: {automated: {selfHeal: true}}}")
+	parent := start(t, healing, child("one"))
 	parent.Expect("sync=Synced")
-	paused := &plumbtest.App{Installation: in, Name: "child"}
-	paused.Edit("metadata: {annotations: {plumb.dev/paused: incident}}")
-	parent.Expect("sync=Synced", "revision="+in.Push(child("two")))
-	if meta := paused.Read().Meta; meta.Labels["v"] != "two" || meta.Annotations["plumb.dev/paused"] != "incident" {
-		t.Errorf("the child has %v and %v", meta.Labels, meta.Annotations)
+	parent.Patch(t, "argoproj.io/v1alpha1", "Application", parent.Name, "child", "test",
+		`{"metadata":{"annotations":{"plumb.dev/paused":"incident"}}}`)
+	parent.Expect("sync=Synced", "revision="+push(parent, child("two")))
+	live := parent.Live("argoproj.io/v1alpha1", "Application", "child")
+	if live.Label("v") != "two" || live.Annotation("plumb.dev/paused") != "incident" {
+		t.Errorf("the child has %v", live["metadata"])
 	}
 }
 
