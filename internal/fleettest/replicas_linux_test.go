@@ -249,7 +249,8 @@ spec:
 		}
 	}
 	for _, name := range f.apps {
-		if len(creators[name]) != 1 {
+		// A replica whose watch lags tries again, and is refused.
+		if len(slices.Compact(creators[name])) != 1 {
 			t.Errorf("%s was created by %v", name, creators[name])
 		}
 	}

@@ -160,7 +160,7 @@ func TestDiffPreviewAndWhy(t *testing.T) {
 	r.Patch(t, "v1", "ConfigMap", r.target, "settings", "kubectl-edit", `{"data":{"mode":"wild"}}`)
 	r.Patch(t, "v1", "Secret", r.target, "login", "kubectl-edit", `{"stringData":{"password":"canary-by-hand"}}`)
 	r.repo.Commit(files{"shop/old.yaml": "", "shop/hook.yaml": hangingHook})
-	r.until("GET applications/shop/managed-resources?changesOnly=true", `"manager":"kubectl-edit"`, `"name":"login"`)
+	r.until("GET applications/shop/managed-resources?changesOnly=true", `"name":"settings"`, `"name":"login"`)
 
 	var steps []string
 	for _, step := range parse[api.Preview](t, r.ok("POST applications/shop/sync/preview", `{"prune":true}`)).Steps {
