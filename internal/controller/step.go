@@ -55,6 +55,10 @@ func (p *pass) step(ctx context.Context) {
 		p.cannotGoOn(ctx, argo.Failed, err, underWay)
 		return
 	}
+	// Whoever asks for a sync may just have changed an object, which would be passed over as unchanged.
+	if !underWay && !state.Operation.InitiatedBy.Automated {
+		p.scope.View.CatchUp(ctx, request.Items)
+	}
 	p.roll(ctx, request)
 }
 
