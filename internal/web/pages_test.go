@@ -222,7 +222,8 @@ func TestOnlyAWaitingDeletionAsksForConfirmation(t *testing.T) {
 	s := parallelSite(t)
 	const asks = "A deletion waits for a confirmation"
 	s.Configure(`{"resource.customizations.health.ConfigMap": "return {status = obj.data.mode == 'calm' and 'Healthy' ` +
-		`or 'Progressing', message = 'see argocd.argoproj.io/deletion-approved'}"}`)
+		`or 'Progressing', message = 'see argocd.argoproj.io/deletion-approved'}", "ui.bannercontent": "In force"}`)
+	s.until("/applications", "In force")
 	annotated := func(name, mode, annotation string) string {
 		return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, data: {mode: %s}, metadata: {name: %s, "+
 			"annotations: {argocd.argoproj.io/%s}}}", mode, name, annotation)
