@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
@@ -380,4 +381,13 @@ func TestObjectsArePreservedFromTheChangeThatAsksForIt(t *testing.T) {
 	r.until("a b c!", r.apps)
 	r.apply(list("a") + preserve)
 	r.until("a c!", r.apps)
+
+	// A deletion that is under way stays as it was decided, also where the watch has not told of it.
+	r.stop()
+	stale := *r.store.Apps.Get(r.namespace, "c")
+	stale.Meta.DeletionTimestamp = time.Time{}
+	p := &pass{Controller: r.Controller, settings: r.settings.Load(), set: r.store.Sets.Get(r.namespace, "set")}
+	if err := p.delete(t.Context(), &stale); err != nil || r.apps() != "a c!" {
+		t.Errorf("got %q, %v", r.apps(), err)
+	}
 }
