@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -101,6 +102,9 @@ func (r *Runner) removeOwned(ctx context.Context, o Present, propagation string)
 		}
 		if live, err = Direct(r.Client).Get(ctx, o.Resource, key); live.String("metadata", "uid") != uid || !r.Owns(live) {
 			return err
+		}
+		if was, is := MarksOf(o.Object), MarksOf(live); was.keep != is.keep || !slices.Equal(was.Options, is.Options) {
+			return fmt.Errorf("%s was not deleted, since its sync options have just changed", key)
 		}
 	}
 	return r.remove(ctx, o.Resource, live, propagation)
