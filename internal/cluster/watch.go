@@ -239,6 +239,7 @@ func (w *watch) learn(o manifest.Object) (*Entry, error) {
 	defer w.cluster.mu.Unlock()
 	held := w.entries[header.Namespace][header.Name]
 	entry.ahead = kube.Newer(entry.version, w.seen)
+	unconfirmed := w.listing != nil && (held == nil || w.listing[held])
 	switch {
 	case held != nil && held.version == entry.version && held.Body == nil:
 		w.store(held, entry)
@@ -246,6 +247,11 @@ func (w *watch) learn(o manifest.Object) (*Entry, error) {
 		w.replace(held, entry) // a watch from before a CRD's change drops the new fields
 	case entry.ahead && w.listed && (held == nil || kube.Newer(entry.version, held.version)):
 		w.replace(held, entry)
+	default:
+		return entry, nil
+	}
+	if unconfirmed {
+		w.listing[entry] = true // or it would outlive a deletion that only the list tells of
 	}
 	return entry, nil
 }
