@@ -93,7 +93,7 @@ func (p *pass) delete(ctx context.Context, planned *argo.Application) error {
 	if parent, _ := parentOf(app); err != nil || parent != set || app.Meta.UID != planned.Meta.UID {
 		return unlessGone(err)
 	}
-	if deleting(app) && !deleting(planned) {
+	if deleting(app) {
 		return nil // an earlier pass has decided on its objects
 	}
 	if kept := withoutFinalizer(app.Meta); len(kept) < len(app.Meta.Finalizers) && p.leavesObjects(app) {

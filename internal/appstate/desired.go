@@ -116,8 +116,10 @@ func (sc *Scope) PlaceAgain(ctx context.Context, old *Desired) (*Desired, error)
 
 // KeepOnly lets go of the render that an operation needed beside desired.
 func (sc *Scope) KeepOnly(desired *Desired) {
-	if s := sc.session; len(s.recent) > 1 {
-		s.recent = slices.DeleteFunc(s.recent, func(p *placed) bool { return p.result != desired.Result })
+	s := sc.session
+	at := slices.IndexFunc(s.recent, func(p *placed) bool { return p.result == desired.Result })
+	if at >= 0 && len(s.recent) > 1 {
+		s.recent = []*placed{s.recent[at]}
 		sc.declare(desired.reads)
 	}
 }

@@ -2,47 +2,75 @@ package cluster
 
 import (
 	"context"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/plumbcd/plumb/internal/survey"
+	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/rollout"
 )
 
-const parallelReads = 16
+const (
+	parallelChecks = 16
+	// checkTogether is the number of objects of one kind and namespace from which one list costs less than one for each.
+	checkTogether = 10
+)
 
-// CatchUp makes the cache hold each item as it is now, however far its watch lags. Where the server cannot be asked,
-// the cache stays as it is.
+// CatchUp brings the items' cached objects up to date, however far their watches lag. Where the server cannot be asked,
+// the cache stays as it is. An item that the cache lacks needs no check: its creation finds out if it is there.
 func (v *View) CatchUp(ctx context.Context, items []*rollout.Item) {
-	items = slices.DeleteFunc(slices.Clone(items), func(item *rollout.Item) bool {
-		return item.Hook || item.Unserved != nil || !item.Resource.Allows("watch")
-	})
-	// Only an entry that was there before the server was asked can be told gone by its answer.
-	held := make([]*Entry, len(items))
-	for i, item := range items {
-		held[i], _ = v.Entry(ctx, item.Resource, item.Key) // the write reports a failure
+	type spot struct {
+		watch     *watch
+		namespace string
 	}
-	server := survey.New(ctx, v.Client, items)
-	var group errgroup.Group
-	group.SetLimit(parallelReads)
-	for i, item := range items {
-		entry := held[i]
-		if entry == nil {
-			continue // the write that creates it finds out if it is there after all
+	held := map[spot][]*Entry{}
+	for _, item := range items {
+		if item.Hook || item.Unserved != nil || !item.Resource.Allows("watch") {
+			continue
 		}
-		group.Go(func() error {
-			switch o, err := server.Read(ctx, item); {
-			case err != nil:
-			case o == nil:
-				entry.watch.drop(entry)
-			case o.String("metadata", "resourceVersion") != entry.version:
-				v.Wrote(item.Resource, o)
-			}
-			return nil
-		})
+		if entry, _ := v.Entry(ctx, item.Resource, item.Key); entry != nil { // the write reports a failure
+			at := spot{entry.watch, item.Key.Namespace}
+			held[at] = append(held[at], entry)
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelChecks)
+	for _, entries := range held {
+		if len(entries) >= checkTogether {
+			group.Go(func() error { return v.check(ctx, "", entries...) })
+			continue
+		}
+		for _, entry := range entries {
+			group.Go(func() error {
+				return v.check(ctx, fields.OneTermEqualSelector("metadata.name", entry.Key.Name).String(), entry)
+			})
+		}
 	}
 	_ = group.Wait()
+}
+
+// check compares entries of one kind and namespace with the server's versions. It lists even a single one, since a 404
+// may come from a proxy, and does not prove that the object is gone.
+func (v *View) check(ctx context.Context, selector string, entries ...*Entry) error {
+	r, versions := entries[0].Resource(), map[string]string{}
+	selection := kube.Selection{Resource: r, Namespace: entries[0].Key.Namespace, Fields: selector, MetadataOnly: true}
+	if _, err := v.Client.Each(ctx, selection, func(object []byte) error {
+		header, err := kube.ReadHeader(object)
+		versions[header.Name] = header.ResourceVersion
+		return err
+	}); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if version, exists := versions[entry.Key.Name]; !exists {
+			entry.watch.drop(entry)
+		} else if version != entry.version {
+			if o, err := v.Client.Get(ctx, r, entry.Key.Namespace, entry.Key.Name); err == nil {
+				v.Wrote(r, o)
+			}
+		}
+	}
+	return nil
 }
 
 // drop removes an entry, unless the watch has replaced it.

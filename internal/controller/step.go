@@ -30,10 +30,11 @@ func (p *pass) step(ctx context.Context) {
 		p.end(argo.Error, "the operation asks for nothing: it has no sync")
 		return
 	}
+	newAttempt := state.SyncResult == nil || !state.FinishedAt.IsZero()
 	if !p.retryIsDue(state) {
 		return
 	}
-	underWay := state.SyncResult != nil && len(state.SyncResult.Resources) > 0
+	underWay := isUnderWay(state)
 	if held := p.heldBack(!state.Operation.InitiatedBy.Automated, underWay); held != nil {
 		state.Message = held.Error()
 		return
@@ -56,10 +57,14 @@ func (p *pass) step(ctx context.Context) {
 		return
 	}
 	// Whoever asks for a sync may just have changed an object, which would be passed over as unchanged.
-	if !underWay && !state.Operation.InitiatedBy.Automated {
+	if newAttempt && !state.Operation.InitiatedBy.Automated {
 		p.scope.View.CatchUp(ctx, request.Items)
 	}
 	p.roll(ctx, request)
+}
+
+func isUnderWay(state *argo.OperationState) bool {
+	return state.SyncResult != nil && len(state.SyncResult.Resources) > 0
 }
 
 // cannotGoOn ends an attempt that has not begun. One that is under way waits, since only it can see its hooks out.
@@ -111,7 +116,7 @@ func (p *pass) operationTarget(ctx context.Context, state *argo.OperationState) 
 	if len(sync.Manifests) == 0 {
 		if argo.Equal(want, appstate.Wanted(p.app)) && (p.fault != nil || p.desired != nil) {
 			return p.desired, p.fault
-		} else if p.desired != nil && argo.Equal(want, p.desired.Deployed) {
+		} else if p.desired != nil && argo.Equal(want, p.desired.Deployed) && (p.fault == nil || isUnderWay(state)) {
 			return p.desired, nil
 		}
 	}

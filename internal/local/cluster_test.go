@@ -12,7 +12,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plumbcd/plumb/internal/show"
-	"github.com/plumbcd/plumb/internal/survey"
 	"github.com/plumbcd/plumb/internal/testenv"
 )
 
@@ -91,7 +90,7 @@ func TestDiffNeedsOnlyTheRightToGet(t *testing.T) {
 	t.Parallel()
 	cluster := testenv.Shared(t)
 	namespace := cluster.Namespace(t)
-	o := Options{Paths: []string{workloads(t, survey.ListFrom+2)}, Namespace: namespace, App: namespace}
+	o := Options{Paths: []string{workloads(t, listFrom+2)}, Namespace: namespace, App: namespace}
 	synced(t, o)
 	cluster.Patch(t, "v1", "ConfigMap", namespace, "app-3", "kubectl-edit", `{"data": {"colour": "blue"}}`)
 	cluster.Delete(t, "v1", "ConfigMap", namespace, "app-4")

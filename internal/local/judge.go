@@ -12,7 +12,6 @@ import (
 	"github.com/plumbcd/plumb/diff"
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/show"
-	"github.com/plumbcd/plumb/internal/survey"
 	"github.com/plumbcd/plumb/kube"
 	"github.com/plumbcd/plumb/manifest"
 	"github.com/plumbcd/plumb/rollout"
@@ -25,7 +24,7 @@ type judgement struct {
 	fault    error
 }
 
-func (p *Plan) compare(ctx context.Context, part *part, live *survey.Survey) {
+func (p *Plan) compare(ctx context.Context, part *part, live *survey) {
 	items := part.items
 	if part.options.On("CreateNamespace") && !p.DiffOnly {
 		namespace, err := appstate.NamespaceOf(ctx, p.w.Cluster.client, part.Application, items)
@@ -44,7 +43,7 @@ func (p *Plan) compare(ctx context.Context, part *part, live *survey.Survey) {
 	}
 }
 
-func (p *Plan) judge(ctx context.Context, part *part, item *rollout.Item, found *survey.Survey) (j judgement) {
+func (p *Plan) judge(ctx context.Context, part *part, item *rollout.Item, survey *survey) (j judgement) {
 	if item.Hook && (p.DiffOnly || p.SkipHooks || !slices.ContainsFunc(syncStages, item.RunsAt)) {
 		return j
 	}
@@ -55,7 +54,7 @@ func (p *Plan) judge(ctx context.Context, part *part, item *rollout.Item, found 
 	}
 	var live manifest.Object
 	if item.Unserved == nil && j.fault == nil && !item.Hook {
-		live, j.fault = found.Read(ctx, item)
+		live, j.fault = survey.read(ctx, item)
 	} else if !errors.Is(item.Unserved, kube.ErrUnknownKind) {
 		j.fault = cmp.Or(j.fault, item.Unserved)
 	}
@@ -67,7 +66,7 @@ func (p *Plan) judge(ctx context.Context, part *part, item *rollout.Item, found 
 	}
 	compared := target
 	if compared.Replace = false; live["spec"] != nil {
-		if err := rollout.NoteScaler(ctx, found.Live, item.Key, &compared.Options); err != nil &&
+		if err := rollout.NoteScaler(ctx, survey.Live, item.Key, &compared.Options); err != nil &&
 			diff.Rescales(m.Object, live) {
 			j.fault = m.Fault(nil, err)
 			return j

@@ -16,7 +16,6 @@ import (
 	"github.com/plumbcd/plumb/internal/appstate"
 	"github.com/plumbcd/plumb/internal/argo"
 	"github.com/plumbcd/plumb/internal/show"
-	"github.com/plumbcd/plumb/internal/survey"
 	"github.com/plumbcd/plumb/manifest"
 	"github.com/plumbcd/plumb/rollout"
 )
@@ -85,7 +84,7 @@ func (w *Workspace) Plan(ctx context.Context, apps []*App, options SyncOptions) 
 			p.Warnings = append(p.Warnings, warnings...)
 		})
 	}
-	live := survey.New(ctx, w.Cluster.client, items)
+	live := newSurvey(ctx, w.Cluster.client, items)
 	each(len(p.parts), func(i int) { p.compare(ctx, p.parts[i], live) })
 	search.Wait()
 	declared := map[manifest.Key]bool{}
